@@ -1,0 +1,34 @@
+"""Travel recommendation in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.trips.config import Config
+
+if TYPE_CHECKING:
+    from jaxtrip.data.synthetic import generate
+    from jaxtrip.trips.recommender import Recommender
+    from jaxtrip.trips.submission import as_submission, score
+    from jaxtrip.trips.training import train
+
+__all__ = ["Config", "JaxtripError", "Recommender", "as_submission", "generate", "score", "train"]
+
+# Imported on first use, so that `jaxtrip --help` does not wait for JAX.
+_HOMES = {
+    "Recommender": "trips.recommender",
+    "as_submission": "trips.submission",
+    "generate": "data.synthetic",
+    "score": "trips.submission",
+    "train": "trips.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxtrip' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxtrip.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

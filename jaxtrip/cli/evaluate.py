@@ -1,0 +1,21 @@
+"""Scores a trained run beside the baselines, on targets that it has not seen."""
+
+from absl import flags
+
+import jaxtrip
+from jaxtrip.cli import options
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.define_path(values, "workdir", "A trained run.")
+    options.define_path(values, "data", "The trips to score.")
+    truth = "The cities that followed. Without it, each trip's last stay is the target."
+    options.define_path(values, "truth", truth, required=False)
+    options.define_k(values)
+    options.define_json(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    model = jaxtrip.Recommender.load(values.workdir)
+    report = model.evaluate(values.data, values.truth, values.k)
+    options.show(values, {"folds": model.folds, **report.as_json()}, report)

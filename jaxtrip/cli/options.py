@@ -1,0 +1,59 @@
+"""Flags that several commands have, and flags made from a config's fields."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from jaxtrip.trips.config import K
+
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+class _PathParser(flags.ArgumentParser):
+    def parse(self, argument: Any) -> Path:
+        # An unset shell variable must not pass for the current folder.
+        if not argument:
+            raise ValueError("it is empty")
+        return Path(argument).expanduser()
+
+
+def define_path(values: flags.FlagValues, name: str, meaning: str, required: bool = True) -> None:
+    flags.DEFINE(_PathParser(), name, None, meaning + " Required." * required, values)
+    if required:
+        message = "it is required"
+        flags.register_validator(name, lambda path: path is not None, message, values)
+
+
+def define_k(values: flags.FlagValues) -> None:
+    flags.DEFINE_integer("k", K, "Cities per trip.", flag_values=values)
+
+
+def define_json(values: flags.FlagValues) -> None:
+    flags.DEFINE_bool("json", False, "Print the figures as JSON.", flag_values=values)
+
+
+def define_config(values: flags.FlagValues, config_type: type) -> None:
+    for field in dataclasses.fields(config_type):
+        meaning = field.metadata["help"]
+        if "choices" in field.metadata:
+            meaning += f" One of: {', '.join(field.metadata['choices'])}."
+        _DEFINERS[type(field.default)](field.name, field.default, meaning, flag_values=values)
+
+
+def given_settings(values: flags.FlagValues, config_type: type) -> dict[str, Any]:
+    """The config's fields that the user set."""
+    names = (field.name for field in dataclasses.fields(config_type))
+    return {name: values[name].value for name in names if values[name].present}
+
+
+def show(values: flags.FlagValues, figures: dict[str, Any], text: object) -> None:
+    print(json.dumps(figures, indent=2) if values.json else text)

@@ -1,0 +1,56 @@
+"""Trains the next-destination model and scores it out of fold."""
+
+import shlex
+from pathlib import Path
+
+from absl import flags
+
+import jaxtrip
+from jaxtrip.cli import options
+
+_DEMO_SCALE = 0.02
+_DEMO_SETTINGS = {"epochs": 8, "learning_rate": 0.01}
+_DEMO_NOTICE = "This is a demo on generated data, which says nothing of accuracy on real trips."
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    data = "A CSV or Parquet file, or a folder of the challenge's files. Without it, a demo."
+    options.define_path(values, "data", data, required=False)
+    flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.", values)
+    workdir = "Where the run is kept. By default under runs/, named from the data and settings."
+    options.define_path(values, "workdir", workdir, required=False)
+    options.define_json(values)
+    options.define_config(values, jaxtrip.Config)
+
+
+def run(values: flags.FlagValues) -> None:
+    from jaxtrip.core.progress import log
+
+    settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
+    config = jaxtrip.Config(**(_DEMO_SETTINGS | settings if is_demo else settings))
+    if is_demo:
+        log.info("No --data was given. %s", _DEMO_NOTICE)
+        demo = jaxtrip.generate(_DEMO_SCALE)
+        model = jaxtrip.train(
+            demo.train, config, fold=values.fold, workdir=values.workdir, label="demo"
+        )
+        data = model.workdir.path / "demo"
+        demo.write(data)
+    else:
+        data = values.data
+        model = jaxtrip.train(data, config, fold=values.fold, workdir=values.workdir)
+    report, workdir = model.out_of_fold(), model.workdir.path
+    figures = {"workdir": str(workdir), "folds": model.folds, "demo": is_demo, **report.as_json()}
+    notice = f"{_DEMO_NOTICE}\n" * is_demo
+    options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {_next_command(workdir, data)}")
+
+
+def _next_command(workdir: Path, data: Path) -> str:
+    from jaxtrip.data import challenge
+
+    trips = challenge.find_part(data, challenge.TEST) or challenge.file_or_part(
+        data, challenge.TRAIN
+    )
+    return shlex.join(
+        ["jaxtrip", "predict", f"--workdir={workdir}", f"--data={trips}", "--output=submission.csv"]
+    )

@@ -1,0 +1,1 @@
+"""Pieces that know nothing of travel: files, vocabularies, softmax, top-k, metrics."""

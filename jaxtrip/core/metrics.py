@@ -1,0 +1,60 @@
+"""Ranks of the right answers, and the scores that follow from them."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+MISS = 0
+_Z_95 = 1.959963984540054
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """Scores of top-k lists. With one right answer, accuracy@k is also hit rate and recall."""
+
+    targets: int
+    accuracy: float
+    interval: tuple[float, float]
+    mrr: float
+
+
+def ranks_in(lists: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """The place of each answer in its list, from 1, or `MISS`."""
+    found = lists == answers[:, None]
+    return np.where(found.any(axis=1), found.argmax(axis=1) + 1, MISS)
+
+
+def worst_ranks_in(
+    lists: np.ndarray, scores: np.ndarray, answers: np.ndarray, k: int
+) -> np.ndarray:
+    """Like `ranks_in`, but an answer ranks behind all that tie with it.
+
+    The lists must be longer than k, where the catalogue allows, to show a tie across the cut.
+    """
+    ranks = ranks_in(lists, answers)
+    own_scores = np.take_along_axis(scores, np.maximum(ranks - 1, 0)[:, None], axis=1)
+    worst = (scores >= own_scores).sum(axis=1)
+    return np.where((ranks != MISS) & (worst <= k), worst, MISS)
+
+
+def reciprocal(ranks: np.ndarray) -> np.ndarray:
+    return np.where(ranks == MISS, 0.0, 1.0 / np.maximum(ranks, 1))
+
+
+def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a share; unlike the normal one, it stays within [0, 1]."""
+    centre = hits + _Z_95**2 / 2
+    spread = _Z_95 * math.sqrt(hits * (trials - hits) / trials + _Z_95**2 / 4)
+    scale = trials + _Z_95**2
+    return max((centre - spread) / scale, 0.0), min((centre + spread) / scale, 1.0)
+
+
+def summarise(ranks: np.ndarray) -> Scores:
+    hits = int(np.count_nonzero(ranks != MISS))
+    return Scores(
+        targets=len(ranks),
+        accuracy=hits / len(ranks),
+        interval=wilson_interval(hits, len(ranks)),
+        mrr=float(reciprocal(ranks).mean()),
+    )

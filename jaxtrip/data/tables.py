@@ -1,0 +1,148 @@
+"""The one reader: a CSV, a Parquet file or a frame becomes a table that knows its origin."""
+
+import csv
+import dataclasses
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.files import PathLike, replacing
+
+Source = PathLike | pd.DataFrame
+
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_LINES_SEARCHED_FOR_HEADER = 50
+_UNREADABLE = (
+    ValueError,
+    OSError,
+    EOFError,
+    ImportError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    pyarrow.ArrowException,
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """Raw cells under tidied headers. The index holds the row numbers that messages quote."""
+
+    name: str
+    frame: pd.DataFrame
+
+    def require(self, columns: Sequence[str]) -> None:
+        present = list(self.frame.columns)
+        if missing := [column for column in columns if column not in present]:
+            raise JaxtripError(
+                f"{self.name} has no column {', '.join(missing)} "
+                f"(it has: {', '.join(present)[:300]})"
+            )
+        if twice := [column for column in columns if present.count(column) > 1]:
+            raise JaxtripError(f"{self.name} has more than one column {twice[0]}")
+
+    def refuse(self, bad: pd.Series | np.ndarray, column: str, problem: str) -> None:
+        """Stops at the first of the `bad` rows, if there is one."""
+        rows = np.flatnonzero(bad)
+        if len(rows):
+            self.fail(int(rows[0]), column, problem, others=len(rows) - 1)
+
+    def fail(self, row: int, column: str, problem: str, others: int = 0) -> NoReturn:
+        cell = self.frame[column].iloc[row]
+        shown = "the cell" if pd.isna(cell) or cell == "" else repr(str(cell)[:60])
+        raise JaxtripError(
+            f"{self.name}, row {self.frame.index[row]}, column {column}: {shown} {problem}"
+            + (f" (and {others:,} more)" if others else "")
+        )
+
+
+def tidy_header(header: Hashable) -> str:
+    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+def read_table(source: Source, expected: Sequence[str]) -> Table:
+    """Reads `source`. In a CSV, the header is the first line with most of the `expected` names."""
+    if isinstance(source, pd.DataFrame):
+        name, frame = "the frame", source
+    else:
+        name, frame = str(source), _read_file(Path(source).expanduser(), expected)
+    frame = frame.set_axis([tidy_header(header) for header in frame.columns], axis="columns")
+    frame = frame.loc[frame.notna().any(axis="columns").to_numpy()]
+    if frame.empty:
+        raise JaxtripError(f"{name} has no rows")
+    return Table(name, frame)
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Writes Parquet or CSV, compressed or not, as the name says."""
+    with replacing(path) as scratch:
+        if path.suffix.lower() in _PARQUET_SUFFIXES:
+            frame.to_parquet(scratch, index=False)
+        else:
+            frame.to_csv(scratch, index=False, lineterminator="\n")
+
+
+def _read_file(path: Path, expected: Sequence[str]) -> pd.DataFrame:
+    if not path.is_file():
+        raise JaxtripError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    try:
+        if path.suffix.lower() not in _PARQUET_SUFFIXES:
+            return _read_csv(path, expected)
+        # Nullable types, or one missing id would turn a column of long integers into floats.
+        frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+        if any(frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    except pd.errors.EmptyDataError:
+        raise JaxtripError(f"{path} is empty") from None
+    except UnicodeDecodeError:
+        raise JaxtripError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
+    except _UNREADABLE as error:
+        raise JaxtripError(f"cannot read {path}: {str(error).strip()}") from None
+
+
+def _read_csv(path: Path, expected: Sequence[str]) -> pd.DataFrame:
+    above, header = _find_header(path, expected)
+    separated = any(separator in header for separator in ",;\t|")
+    cells = pd.read_csv(
+        path,
+        sep=csv.Sniffer().sniff(header, ",;\t|").delimiter if separated else ",",
+        skiprows=above,
+        header=None,  # As a plain row it fixes the width, so a longer row is an error.
+        dtype="category",
+        keep_default_na=False,  # NA is Namibia.
+        na_values=[""],
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    cells.index += above + 1
+    return cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns")
+
+
+def _find_header(path: Path, expected: Sequence[str]) -> tuple[int, str]:
+    """The number of lines above the header, and the header."""
+    lines = pd.read_csv(
+        path,
+        sep="\x1f",
+        names=["line"],
+        usecols=[0],
+        dtype=str,
+        quoting=csv.QUOTE_NONE,
+        na_filter=False,
+        skip_blank_lines=False,
+        nrows=_LINES_SEARCHED_FOR_HEADER,
+    )["line"]
+    if not "".join(lines).strip():
+        raise pd.errors.EmptyDataError
+    above = int(np.argmax([sum(name in tidy_header(line) for name in expected) for line in lines]))
+    return above, lines.iloc[above]

@@ -1,0 +1,1 @@
+"""Where next? The many-to-many recurrent model, its training and its evaluation."""

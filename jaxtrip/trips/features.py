@@ -1,0 +1,102 @@
+"""The model's inputs, declared over a schema.
+
+A field is one value per stay, with one vocabulary and one embedding table. A feature reads a
+field of the current stay or of the next one, so the two share that table.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
+from jaxtrip.data.stays import Stays
+
+ITEM = "item"
+_LONGEST_SPAN = 30
+
+Vocabularies = Mapping[str, Vocabulary]
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    name: str
+    kind: str
+    """How the value follows from the columns: a key of `_DERIVATIONS`."""
+    columns: tuple[str, ...]
+    width: int | None = None
+    """None is the model's own width."""
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureSet:
+    fields: tuple[Field, ...]
+    """The item comes first."""
+    current: tuple[str, ...]
+    following: tuple[str, ...]
+    """The fields of the next stay that are known before its item is."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.current + self.following
+
+    def places(self, names: tuple[str, ...]) -> np.ndarray:
+        """Where the named fields are among the columns of `encode`."""
+        order = [field.name for field in self.fields]
+        return np.array([order.index(name) for name in names], np.int32)
+
+    def fit(self, stays: Stays) -> Vocabularies:
+        return {field.name: Vocabulary.fit(_values(field, stays)) for field in self.fields}
+
+    def encode(self, stays: Stays, vocabularies: Vocabularies) -> np.ndarray:
+        """Codes, [stay + 1, field]. The extra last row is a stay of which nothing is known."""
+        codes = np.full((len(stays) + 1, len(self.fields)), UNKNOWN, np.int32)
+        for place, field in enumerate(self.fields):
+            codes[:-1, place] = vocabularies[field.name].encode(_values(field, stays))
+        return codes
+
+
+PAPER_FEATURES = FeatureSet(
+    fields=(
+        Field(ITEM, "text", ("city_id",)),
+        Field("hotel_country", "text", ("hotel_country",), 25),
+        Field("booker_country", "text", ("booker_country",), 25),
+        Field("affiliate", "text", ("affiliate_id",), 25),
+        Field("device", "text", ("device_class",), 5),
+        Field("weekday", "weekday", ("checkin",), 10),
+        Field("month", "month", ("checkin",), 10),
+        Field("year", "year", ("checkin",), 10),
+        Field("nights", "days_between", ("checkin", "checkout"), 10),
+        Field("gap", "days_since_previous", ("checkout", "checkin"), 10),
+    ),
+    current=(
+        *(ITEM, "hotel_country", "booker_country", "affiliate", "device"),
+        *("weekday", "month", "year", "nights"),
+    ),
+    following=("gap", "weekday", "nights", "booker_country", "affiliate"),
+)
+
+
+def _days(start: pd.Series, end: pd.Series) -> pd.Series:
+    return (end - start).dt.days.clip(-1, _LONGEST_SPAN)
+
+
+_DERIVATIONS = {
+    "text": lambda stays, text: text,
+    "weekday": lambda stays, day: day.dt.weekday,
+    "month": lambda stays, day: day.dt.month,
+    "year": lambda stays, day: day.dt.year,
+    "days_between": lambda stays, start, end: _days(start, end),
+    "days_since_previous": lambda stays, start, end: _days(
+        start.shift().where(stays.positions > 0), end
+    ),
+}
+
+
+def _values(field: Field, stays: Stays) -> pd.Series:
+    columns = (stays.frame[name] for name in field.columns)
+    values = _DERIVATIONS[field.kind](stays, *columns).astype("category")
+    if field.kind == "text":
+        return values
+    return values.cat.rename_categories(lambda number: str(int(number)))

@@ -1,0 +1,89 @@
+"""What training minimises: weighted cross-entropy of the next city at the scored steps."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PyTree
+
+from jaxtrip.core.softmax import Blocking, log_normaliser
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.batching import Batch
+from jaxtrip.trips.config import Config
+from jaxtrip.trips.model import (
+    Counts,
+    Steps,
+    TripModel,
+    decoder_table,
+    gather_inputs,
+)
+from jaxtrip.trips.packing import EMPTY
+
+_RARITY = 0.25
+"""A value seen n times is shown as unknown with chance _RARITY / (_RARITY + n)."""
+
+
+class Examples(NamedTuple):
+    steps: Steps
+    slots: Int[Array, " target"]
+    targets: Int[Array, " target"]
+    weights: Float[Array, " target"]
+
+
+def position_weights(lengths: np.ndarray, longest: int, config: Config) -> np.ndarray:
+    """The weight of a target by its place in the trip, summing to 1 over all scored targets."""
+    ending = np.bincount(lengths - 1, minlength=longest)
+    reaching = np.cumsum(ending[::-1])[::-1]
+    if config.mode == "many_to_one":
+        return np.full(longest, 1 / len(lengths), np.float32)
+    top = {"none": reaching, "share": ending, "inverse": 1}[config.weighting]
+    weights = top / np.maximum(reaching, 1)
+    return (weights / (weights @ reaching)).astype(np.float32)
+
+
+def make_examples(
+    model: TripModel,
+    counts: Counts,
+    weights: Float[Array, " position"],
+    stays: Int[Array, "stay field"],
+    batch: Batch,
+    key: Array | None,
+) -> Examples:
+    """Looks a batch up. With a key it hides some inputs, which is what trains `UNKNOWN`."""
+    following = stays[batch.following]
+    codes, seen = gather_inputs(model.features, counts, stays[batch.current], following)
+    if key is not None:
+        codes = jnp.where(_hidden(model, seen, key), UNKNOWN, codes)
+    slots = jnp.maximum(batch.scored, 0)
+    return Examples(
+        steps=Steps(codes, jnp.asarray(batch.position)),
+        slots=slots,
+        targets=following[..., 0].ravel()[slots],
+        weights=jnp.where(batch.scored == EMPTY, 0, weights[jnp.ravel(batch.position)[slots]]),
+    )
+
+
+def loss(
+    params: PyTree,
+    model: TripModel,
+    examples: Examples,
+    bias: Float[Array, " item"],
+    blocking: Blocking,
+    key: Array | None,
+) -> Float[Array, ""]:
+    """Σ weight · (log Σ_city exp(logit) - the target's logit). Without a key, no dropout."""
+    rngs = {} if key is None else {"dropout": key}
+    states = jnp.asarray(model.apply({"params": params}, examples.steps, bool(rngs), rngs=rngs))
+    queries = states.reshape(-1, states.shape[-1])[examples.slots]
+    table = decoder_table(params)
+    target_logits = (queries * table[examples.targets]).sum(axis=-1)
+    return examples.weights @ (log_normaliser(queries, table, bias, blocking) - target_logits)
+
+
+def _hidden(model: TripModel, seen: Array, key: Array) -> Array:
+    config, features = model.config, model.features
+    chances = jax.random.uniform(key, (*seen.shape[:-1], seen.shape[-1] + 1))
+    forgotten = chances[..., 1:] < jnp.maximum(config.unknown_rate, _RARITY / (_RARITY + seen))
+    of_next_stay = np.arange(len(features.inputs)) >= len(features.current)
+    return forgotten | (of_next_stay[None, None] & (chances[..., :1] < config.blind_rate))

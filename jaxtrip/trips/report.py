@@ -1,0 +1,79 @@
+"""A model's scores beside the baselines', as a table or as JSON."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxtrip.core.metrics import Scores, summarise
+
+MODEL = "model"
+_LONGEST_GROUP = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    title: str
+    k: int
+    scores: Mapping[str, Scores]
+    """The model's and each baseline's; empty if there was nothing to score."""
+    by_length: Mapping[str, Mapping[str, Scores]]
+    """The same, by the number of stays up to and including the one predicted."""
+    left_out: Mapping[str, int]
+
+    @classmethod
+    def of_ranks(
+        cls,
+        title: str,
+        k: int,
+        ranks: Mapping[str, np.ndarray],
+        stays: np.ndarray,
+        left_out: Mapping[str, int] | None = None,
+    ) -> "Report":
+        groups = np.minimum(stays, _LONGEST_GROUP)
+        by_length = {
+            f"{length}{'+' * int(length == _LONGEST_GROUP)}": {
+                name: summarise(own[groups == length]) for name, own in ranks.items()
+            }
+            for length in np.unique(groups)
+        }
+        scores = {name: summarise(own) for name, own in ranks.items()}
+        return cls(title, k, scores, by_length, left_out or {})
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "k": self.k,
+            **_scores_json(self.scores),
+            "by_length": {length: _scores_json(own) for length, own in self.by_length.items()},
+            "left_out": dict(self.left_out),
+        }
+
+    def __str__(self) -> str:
+        lines = [self.title, ""]
+        if self.scores:
+            lines += [*self._overall_table(), "", *self._length_table()]
+        else:
+            lines.append("Nothing is left to score.")
+        if reasons := [f"{n:,} {why.replace('_', ' ')}" for why, n in self.left_out.items() if n]:
+            lines += ["", f"Targets left out: {', '.join(reasons)}."]
+        return "\n".join(lines)
+
+    def _overall_table(self) -> list[str]:
+        return [f"{'':<13}{f'accuracy@{self.k}':>11}{'95% interval':>19}{f'MRR@{self.k}':>9}"] + [
+            f"{name:<13}{own.accuracy:>11.4f}"
+            f"{own.interval[0]:>9.4f} to {own.interval[1]:.4f}{own.mrr:>9.4f}"
+            for name, own in self.scores.items()
+        ]
+
+    def _length_table(self) -> list[str]:
+        groups = self.by_length.values()
+        rows = {"stays": list(self.by_length), "targets": [own[MODEL].targets for own in groups]}
+        rows |= {name: [f"{own[name].accuracy:.3f}" for own in groups] for name in self.scores}
+        return [f"{name:<13}" + "".join(f"{cell:>7}" for cell in row) for name, row in rows.items()]
+
+
+def _scores_json(scores: Mapping[str, Scores]) -> dict[str, Any]:
+    baselines = {name: dataclasses.asdict(own) for name, own in scores.items()}
+    nothing = {field.name: None for field in dataclasses.fields(Scores)} | {"targets": 0}
+    return {**baselines.pop(MODEL, nothing), "baselines": baselines}

@@ -1,0 +1,151 @@
+"""From data and a config to a trained workdir."""
+
+import concurrent.futures
+import functools
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pandas as pd
+from jaxtyping import PyTree
+
+from jaxtrip.core.devices import Grid
+from jaxtrip.core.files import PathLike
+from jaxtrip.core.progress import Progress, also_logging_to, log
+from jaxtrip.core.softmax import Blocking
+from jaxtrip.data.tables import Source
+from jaxtrip.trips.baselines import Baselines
+from jaxtrip.trips.batching import Batcher
+from jaxtrip.trips.config import Config, K
+from jaxtrip.trips.crossval import CrossValidator, require_finite
+from jaxtrip.trips.dataset import Dataset, load_dataset
+from jaxtrip.trips.folds import FoldChoice, parse_folds
+from jaxtrip.trips.recommender import Recommender
+from jaxtrip.trips.scoring import Scorer
+from jaxtrip.trips.step import State, Stepper
+from jaxtrip.trips.validation import Validation
+from jaxtrip.trips.workdir import Workdir, default_path
+
+
+def train(
+    data: Source,
+    config: Config | None = None,
+    *,
+    fold: FoldChoice = 0,
+    workdir: PathLike | None = None,
+    label: str | None = None,
+) -> Recommender:
+    """Trains the chosen folds, or goes on with them, and returns the workdir's ensemble.
+
+    Args:
+        data: A frame of stays, a CSV or Parquet file, or a folder of the challenge's files.
+        config: The settings; the paper's by default.
+        fold: 3, [0, 1] or "all".
+        workdir: Where the run is kept; by default under runs/, named from the data and config.
+        label: The start of that default name.
+    """
+    config, folds = config or Config(), parse_folds(fold)
+    dataset = load_dataset(data, config.seed)
+    if workdir is None:
+        workdir = default_path(label or _label(data), dataset, config)
+    run = Workdir.prepare(Path(workdir).expanduser(), dataset, config)
+    with run.claiming(folds), also_logging_to(run.log_file):
+        log.info(
+            f"{run.data['trips']:,} trips, {run.data['stays']:,} stays, "
+            f"{dataset.sizes[0] - 1:,} cities; workdir %s",
+            run.path,
+        )
+        for number in folds:
+            if done := run.epochs_done(number):
+                log.info("fold %d: resuming from epoch %d of %d", number, done, config.epochs)
+        if unfinished := sorted(set(folds) - set(run.finished_folds())):
+            _train_folds(run, dataset, unfinished)
+    return Recommender(run)
+
+
+class _FoldRun:
+    """One fold's side of training: validation, the best weights so far, and what is saved."""
+
+    def __init__(self, run: Workdir, dataset: Dataset, fold: int) -> None:
+        self._run, self._dataset, self.fold = run, dataset, fold
+        self._counts = dataset.counts(fold)
+        saved = (
+            run.restore(fold, "model", "training", "validation") if run.epochs_done(fold) else {}
+        )
+        self._best: PyTree = saved.get("model")
+        self._validation = Validation(dataset, fold, saved.get("validation"))
+        self.saved_state = _from_saved(saved["training"]) if saved else None
+
+    def finish_epoch(self, state: State) -> Callable[[], None]:
+        """Validates now, and returns the saving, which may overlap the next epoch."""
+        run, validation = self._run, self._validation
+        weights = {"params": state.params, "counts": self._counts}
+        scorer = Scorer(run.model(self._dataset.vocabularies), [weights])
+        lists = scorer.rank(self._dataset.codes, validation.questions, K + 1)
+        require_finite(lists.probabilities, self.fold, validation.epochs + 1)
+        if validation.add_epoch(float(state.loss), lists):
+            self._best = weights
+        parts = {"model": self._best, "validation": validation.record}
+        out_of_fold = None
+        if validation.epochs == run.config.epochs:
+            out_of_fold = validation.out_of_fold(Baselines.fit(run.moves(), [self.fold]))
+        else:
+            parts["training"] = {"params": state.params, "adam": state.adam._asdict()}
+        return functools.partial(run.save, self.fold, parts, validation.curve(), out_of_fold)
+
+    @property
+    def latest(self) -> np.ndarray:
+        """The last epoch's loss, accuracy and MRR."""
+        return self._validation.record["curve"][-1]
+
+
+def _train_folds(run: Workdir, dataset: Dataset, folds: Sequence[int]) -> None:
+    config, stays = run.config, dataset.stays
+    batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config)
+    grid = Grid.for_folds(len(folds), jax.local_devices(), most_per_device=10)
+    stepper = Stepper(run.model(dataset.vocabularies), Blocking())
+    validator = CrossValidator(dataset, batcher, stepper, grid)
+    done = {fold: run.epochs_done(fold) for fold in folds}
+    steps = sum(config.epochs - epochs for epochs in done.values()) * batcher.steps_per_epoch
+    log.info("compiling for %d %s device(s)", len(grid.devices), grid.devices[0].platform)
+    with Progress("training", steps) as progress:
+        # Only folds that have come equally far can go on together.
+        for epochs in sorted(set(done.values()), reverse=True):
+            level = [fold for fold in folds if done[fold] == epochs]
+            for start in range(0, len(level), grid.size):
+                group = [_FoldRun(run, dataset, fold) for fold in level[start : start + grid.size]]
+                _train_group(validator, group, range(epochs + 1, config.epochs + 1), progress)
+
+
+def _train_group(
+    validator: CrossValidator, group: Sequence[_FoldRun], epochs: range, progress: Progress
+) -> None:
+    folds = [own.fold for own in group]
+    validator.start(folds, [own.saved_state for own in group if own.saved_state])
+    with concurrent.futures.ThreadPoolExecutor(max_workers=1) as saver:
+        saving: Iterable[None] = ()
+        for epoch in epochs:
+            states = validator.run_epoch(epoch, progress.advance)
+            saves = [own.finish_epoch(state) for own, state in zip(group, states, strict=True)]
+            list(saving)  # Waits for the epoch before, and raises what it raised.
+            saving = saver.map(operator.call, saves)
+            loss, accuracy, _ = np.mean([own.latest for own in group], axis=0)
+            progress.say(
+                f"fold {','.join(map(str, folds))} epoch {epoch}/{epochs[-1]}: "
+                f"loss {loss:.4f}, validation accuracy@{K} {accuracy:.4f}"
+            )
+        list(saving)
+
+
+def _from_saved(saved: PyTree) -> State:
+    return State(saved["params"], optax.ScaleByAdamState(**saved["adam"]), np.float32(0))
+
+
+def _label(data: Source) -> str:
+    if isinstance(data, pd.DataFrame):
+        return "frame"
+    return re.sub(r"[^\w-]+", "_", Path(data).resolve().name.split(".")[0])[:40] or "data"
