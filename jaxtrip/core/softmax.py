@@ -8,6 +8,7 @@ need for full speed.
 import dataclasses
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +46,7 @@ def _forward(queries: Array, table: Array, bias: Array, blocking: Blocking) -> t
     columns = lax.optimization_barrier(queries.T.astype(blocking.dtype))
     keep = blocks[1].size * columns.shape[1] * columns.itemsize <= blocking.kept_bytes
 
-    def add_block(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple:
+    def add_block(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[Any, Any]:
         sums, old_peak = carry
         vectors, logits = _logits(block, columns)
         peak = jnp.maximum(old_peak, logits.max(axis=0))

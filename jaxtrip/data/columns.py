@@ -35,7 +35,7 @@ def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
     given = next(own for name, own in source.items() if tidy_header(name) == column)
     kind = pd.api.types.infer_dtype(np.asarray(given.dropna().unique()))
     if kind in ("integer", "floating") and ids.str.fullmatch(r"0|-?[1-9]\d*").all():
-        return pd.Index(pd.to_numeric(ids))
+        return pd.Index(pd.to_numeric(ids.to_series()))
     return ids
 
 

@@ -149,6 +149,7 @@ def _walk(
     places = np.zeros(lengths.sum())
     places[starts] = rng.random(len(lengths))
     direction = rng.choice([-1, 1], len(lengths))
+    widths = np.diff(borders, prepend=0, append=1)
     for position in range(1, lengths.max()):
         going = np.flatnonzero(lengths > position)
         first, rows, size = starts[going], starts[going] + position, len(going)
@@ -157,13 +158,14 @@ def _walk(
         chance = rng.random(size)
         strides = np.where(rng.random(size) < 0.01, rng.normal(0, 12, size), strides)
         here = places[rows - 1]
-        ahead = (here + direction[going] * stride * strides) % 1
-        abroad = np.searchsorted(borders, here) != np.searchsorted(borders, ahead)
-        direction[going[abroad & (rng.random(size) < 0.75)]] *= -1  # Most turn back at a border.
+        country = np.searchsorted(borders, here)
+        distance = strides * np.minimum(stride, widths[country])
+        abroad = country != np.searchsorted(borders, (here + direction[going] * distance) % 1)
+        direction[going[abroad & (rng.random(size) < 0.65)]] *= -1  # Most turn back at a border.
         places[rows] = np.select(
-            [(chance < 0.10) & (lengths[going] == position + 1), chance > 0.985],
+            [(chance < 0.085) & (lengths[going] == position + 1), chance > 0.985],
             [places[first], places[first + rng.integers(position, size=size)]],
-            (here + direction[going] * stride * strides) % 1,
+            (here + direction[going] * distance) % 1,
         )
     return places
 

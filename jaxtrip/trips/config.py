@@ -65,8 +65,9 @@ class Config:
 
 def _checked(field: dataclasses.Field, value: Any) -> Any:
     """The value as its field's plain Python type, so that 1 and np.float32(1) name one run."""
-    kind, rules = type(field.default), field.metadata
-    accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+    kind: Any = type(field.default)
+    rules = field.metadata
+    accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
         problem = {int: "a whole number", float: "a finite number"}.get(kind, f"a {kind.__name__}")
     elif "choices" in rules and value not in rules["choices"]:

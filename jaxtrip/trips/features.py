@@ -5,7 +5,7 @@ field of the current stay or of the next one, so the two share that table.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -82,9 +82,9 @@ def _days(start: pd.Series, end: pd.Series) -> pd.Series:
     return (end - start).dt.days.clip(-1, _LONGEST_SPAN)
 
 
-_DERIVATIONS = {
+_DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
     "text": lambda stays, text: text,
-    "weekday": lambda stays, day: day.dt.weekday,
+    "weekday": lambda stays, day: day.dt.day_of_week,
     "month": lambda stays, day: day.dt.month,
     "year": lambda stays, day: day.dt.year,
     "days_between": lambda stays, start, end: _days(start, end),

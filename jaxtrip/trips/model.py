@@ -4,7 +4,7 @@ A city's logit is the query's product with that city's row of `decoder_table`.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from jaxtrip.trips.recurrence import RecurrentLayer
 
 DECODER = "decoder"
 
-Counts = Mapping[str, Array]
+Counts = Mapping[str, Any]
 """For each field, how often one fold's training trips hold each code."""
 
 

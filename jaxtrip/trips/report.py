@@ -68,7 +68,10 @@ class Report:
 
     def _length_table(self) -> list[str]:
         groups = self.by_length.values()
-        rows = {"stays": list(self.by_length), "targets": [own[MODEL].targets for own in groups]}
+        rows: dict[str, list] = {
+            "stays": list(self.by_length),
+            "targets": [own[MODEL].targets for own in groups],
+        }
         rows |= {name: [f"{own[name].accuracy:.3f}" for own in groups] for name in self.scores}
         return [f"{name:<13}" + "".join(f"{cell:>7}" for cell in row) for name, row in rows.items()]
 

@@ -98,7 +98,7 @@ def _rank_rows(
         codes, _ = gather_inputs(model.features, fold["counts"], current, following)
         with jax.default_matmul_precision("highest"):
             states = model.apply({"params": fold["params"]}, Steps(codes, position))
-        return jnp.reshape(states, (position.size, -1))
+        return jnp.asarray(states).reshape(position.size, -1)
 
     queries = jax.lax.map(encode, folds)
     tables = jax.vmap(decoder_table)(folds["params"])

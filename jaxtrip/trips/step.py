@@ -1,7 +1,7 @@
 """One fold's optimisation, as pure functions that `crossval` maps over folds."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,14 +17,14 @@ from jaxtrip.trips.model import Counts, Steps, TripModel, decoder_bias
 class State(NamedTuple):
     params: PyTree
     adam: optax.ScaleByAdamState
-    loss: Float[Array, ""]
+    loss: Any
     """Summed over the epoch so far."""
 
 
 class Fold(NamedTuple):
     """What stays the same throughout a fold's training."""
 
-    number: Int[Array, ""]
+    number: Any
     counts: Counts
     weights: Float[Array, " position"]
 

@@ -54,7 +54,7 @@ class Workdir:
             raise JaxtripError(f"{path} has format {version}; this jaxtrip reads format {FORMAT}")
         with _reading(path / _RUN):
             fields = tuple(Field(**_tuples(field)) for field in run["features"]["fields"])
-            features = FeatureSet(**_tuples(run["features"]) | {"fields": fields})
+            features = FeatureSet(**_tuples(run["features"] | {"fields": fields}))
             data = {name: run["data"][name] for name in _DATA_KEYS}
             return cls(
                 path, Config(**run["config"]), Schema(**_tuples(run["schema"])), features, data
@@ -172,7 +172,8 @@ class Workdir:
         for name, make in ((_MOVES, count_moves), (_TARGETS, _hash_targets)):
             if not (self.path / name).exists():
                 with replacing(self.path / name) as scratch:
-                    np.savez(scratch, **make(dataset).to_dict("series"))
+                    arrays: dict[Any, Any] = dict(make(dataset).items())
+                    np.savez(scratch, **arrays)
 
     def _require_same(self, wanted: "Workdir") -> None:
         differences = [

@@ -1,0 +1,94 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from jaxtrip.main import main
+from tests.helpers import TINY, flags_of
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_the_demo_and_the_command_it_suggests(run):
+    first = run("--fold=3", "--cell=gru", "--epochs=2")
+    assert "demo on generated data" in first.out
+    assert all(word in first.out for word in ("model", "popularity", "transitions"))
+    assert "left" in first.err
+    assert "\r" not in first.err
+    again = run("--fold=3", "--cell=gru", "--epochs=2")
+    assert "resuming from epoch 2" in again.err
+    assert again.out == first.out
+    (workdir,) = Path("runs").iterdir()
+    assert "epoch 2/2" in (workdir / "train.log").read_text()
+    run(*shlex.split(first.out.splitlines()[-1])[1:])
+    header = Path("submission.csv").read_text().splitlines()[0]
+    assert header == "utrip_id,city_id_1,city_id_2,city_id_3,city_id_4"
+
+
+def test_from_synth_to_a_scored_submission(run):
+    run("synth", "--scale=0.002", "--output=data")
+    Path("tiny.flags").write_text("\n".join(flags_of(TINY)))
+    figures = json.loads(run("--data=data", "--flagfile=tiny.flags", "--fold=0,1", "--json").out)
+    assert (figures["folds"], list(figures["baselines"])) == ([0, 1], ["popularity", "transitions"])
+    given = f"--workdir={figures['workdir']}", "--data=data/test_set.csv"
+    truth = "--truth=data/ground_truth.csv"
+    run("predict", *given, "--output=out.csv")
+    scored = json.loads(run("score", "--predictions=out.csv", truth, "--json").out)
+    evaluated = json.loads(run("evaluate", *given, truth, "--json").out)
+    assert scored["accuracy"] == evaluated["accuracy"] > 0.3
+    assert "--truth" in run("evaluate", *given, status=1).err
+    for own in ("data/test_set.csv", f"{figures['workdir']}/run.json"):
+        assert "one of the inputs" in run("predict", *given, f"--output={own}", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("--data=nowhere.csv", 1, "nowhere.csv does not exist"),
+        ("--data=.", 1, "has no train_set.csv"),
+        ("--data=", 2, "it is empty"),
+        ("--fold=10", 1, "fold must be 0 to 9"),
+        ("--cell=rnn", 1, "cell must be one of gru, lstm"),
+        ("--epochs=0", 1, "epochs must be at least 1"),
+        ("--epochs=many", 2, "--epochs=many"),
+        ("--learning_rate=nan", 1, "learning_rate must be a finite number"),
+        ("--epoch=3", 2, "Did you mean: epochs"),
+        ("--flagfile=nowhere", 2, "nowhere"),
+        ("--json predict", 2, "the command goes first"),
+        ("fly", 1, "no command 'fly'"),
+        ("predict --data=a --output=b", 2, "--workdir"),
+        ("predict --workdir=. --data=a --output=b", 1, "is not a workdir"),
+        ("synth --output=a --scale=0", 1, "scale must be"),
+    ],
+)
+def test_bad_input_gives_one_message_and_writes_nothing(run, arguments, status, message):
+    output = run(*arguments.split(), status=status)
+    assert output.out == ""
+    assert output.err.count("jaxtrip: ") == 1
+    assert message in output.err
+    assert not list(Path().iterdir())
+
+
+def test_help_lists_only_the_commands_own_flags(run):
+    assert "--cell=gru" in run("--help").out
+    assert "--cell" not in run("predict", "--help").out
+
+
+def test_ten_folds_on_the_real_sample_and_both_releases(run, real_data):
+    arguments = f"--data={real_data}/booking", "--fold=all", "--workdir=run", *flags_of(TINY)
+    assert json.loads(run(*arguments, "--json").out)["targets"] == 1000
+    for release in ("booking", "booking_challenge_release"):
+        run("predict", "--workdir=run", f"--data={real_data / release}", f"--output={release}.csv")
+    submission = Path("booking.csv").read_text()
+    assert submission == Path("booking_challenge_release.csv").read_text()
+    assert len(submission.splitlines()) == 58

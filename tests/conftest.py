@@ -1,0 +1,55 @@
+import os
+import tempfile
+
+# Before JAX starts: four virtual devices for pmap, and no writes to the user's cache.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+_cache = tempfile.TemporaryDirectory(prefix="jaxtrip-tests-")
+os.environ.setdefault("JAXTRIP_TEST_CACHE", _cache.name)
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXTRIP_TEST_CACHE"]
+
+from pathlib import Path
+
+import pytest
+from jaxtyping import install_import_hook
+
+# The axis names in these modules' signatures are checked on every call.
+with install_import_hook(
+    ["jaxtrip.core.softmax", "jaxtrip.core.topk", "jaxtrip.trips.recurrence"], "beartype.beartype"
+):
+    import jaxtrip.trips.training
+
+import jaxtrip
+from jaxtrip.trips.dataset import load_dataset
+from tests.helpers import TINY
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("JAXTRIP_DATA"):
+        pytest.skip("JAXTRIP_DATA does not name the folder of real data")
+    return Path(os.environ["JAXTRIP_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def world():
+    return jaxtrip.generate(0.002)
+
+
+@pytest.fixture(scope="session")
+def folder(world, tmp_path_factory):
+    path = tmp_path_factory.mktemp("world")
+    world.write(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def dataset(world):
+    return load_dataset(world.train, seed=0)
+
+
+@pytest.fixture(scope="session")
+def trained(folder, tmp_path_factory):
+    """Folds 0 and 1, trained on the generated folder."""
+    return jaxtrip.train(folder, TINY, fold=[0, 1], workdir=tmp_path_factory.mktemp("run"))

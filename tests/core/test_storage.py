@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from jaxtrip import JaxtripError
+from jaxtrip.core import checkpoints
+from jaxtrip.core.files import replacing
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    output = tmp_path / "out.csv"
+    output.write_text("old")
+    with pytest.raises(ZeroDivisionError), replacing(output) as scratch:
+        scratch.write_text("half")
+        raise ZeroDivisionError
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_checkpoints_restore_by_part_and_old_ones_go(tmp_path):
+    for epoch in (1, 2, 10):
+        parts = {"a": {"x": np.arange(3) * epoch}, "b": {"y": np.ones(2)}}
+        checkpoints.save(tmp_path, epoch, parts, keep=2)
+    assert checkpoints.saved_epochs(tmp_path) == [2, 10]
+    restored = checkpoints.restore(tmp_path, 10, ["a"])
+    assert list(restored) == ["a"]
+    assert restored["a"]["x"].tolist() == [0, 10, 20]
+
+
+def test_one_flipped_bit_is_noticed(tmp_path):
+    values = np.random.default_rng(0).random(50_000)
+    checkpoints.save(tmp_path, 1, {"a": {"x": values}}, keep=1)
+    largest = max(tmp_path.rglob("*"), key=lambda path: path.stat().st_size)
+    content = bytearray(largest.read_bytes())
+    content[len(content) // 2] ^= 1
+    largest.write_bytes(content)
+    with pytest.raises(JaxtripError, match="epoch-1 is damaged"):
+        checkpoints.restore(tmp_path, 1, ["a"])

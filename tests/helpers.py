@@ -1,0 +1,76 @@
+import dataclasses
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxtrip import Config
+from jaxtrip.trips.batching import Batch
+from jaxtrip.trips.model import Steps, TripModel
+
+TINY = Config(width=16, epochs=3, batch_size=64, learning_rate=0.01)
+
+
+def flags_of(config):
+    return [f"--{name}={value}" for name, value in dataclasses.asdict(config).items()]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "jaxtrip.main", *map(str, arguments)]
+
+
+def run_on_one_device(*arguments, cwd=None):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
+    return subprocess.run(
+        command(*arguments), env=environment, cwd=cwd, capture_output=True, text=True, check=True
+    )
+
+
+def bookings(trips, start="2016-08-01"):
+    """A table of one-night stays from {trip id: [cities]}."""
+    rows = [
+        {
+            "utrip_id": trip,
+            "city_id": city,
+            "checkin": str(np.datetime64(start) + night),
+            "checkout": str(np.datetime64(start) + night + 1),
+            "hotel_country": "Gondal",
+            "booker_country": "Elbonia",
+            "affiliate_id": 7,
+            "device_class": "mobile",
+        }
+        for trip, cities in trips.items()
+        for night, city in enumerate(cities)
+    ]
+    return pd.DataFrame(rows)
+
+
+def random_model(dataset, config, seed=0):
+    """A model with weights large enough for every path to matter."""
+    model = TripModel(config, dataset.features, dataset.sizes)
+    steps = Steps(np.zeros((1, 1, len(dataset.features.inputs)), int), np.zeros((1, 1), int))
+    shapes = jax.eval_shape(model.init, jax.random.key(0), steps)["params"]
+    rng = np.random.default_rng(seed)
+    return model, jax.tree.map(lambda x: rng.normal(0, 0.25, x.shape).astype("f"), shapes)
+
+
+def batch_of(rows, final_only=False):
+    """A batch from rows of (first stay, number of targets) pairs."""
+    shape = max(sum(count for _, count in row) for row in rows), len(rows)
+    current, position, scored = np.full(shape, -1), np.zeros(shape, int), np.zeros(shape, bool)
+    for column, row in enumerate(rows):
+        top = 0
+        for first, count in row:
+            current[top : top + count, column] = first + np.arange(count)
+            position[top : top + count, column] = np.arange(count)
+            scored[top + (count - 1) * final_only : top + count, column] = True
+            top += count
+    following = np.where(current < 0, -1, current + 1)
+    return Batch(current, following, position, np.flatnonzero(scored))
+
+
+def assert_trees_close(actual, expected, **tolerance):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, **tolerance), actual, expected)

@@ -1,0 +1,47 @@
+import numpy as np
+
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.schema import BOOKINGS
+from jaxtrip.data.stays import read_stays
+from jaxtrip.trips.dataset import load_dataset
+from jaxtrip.trips.features import PAPER_FEATURES
+from jaxtrip.trips.folds import NEVER_HELD_OUT
+from jaxtrip.trips.model import gather_inputs
+from tests.helpers import bookings
+
+
+def test_the_fourteen_features_by_hand():
+    frame = bookings({"t": [11, 22]}).assign(
+        checkin=["2016-12-29", "2017-01-03"],  # A Thursday and a Tuesday.
+        checkout=["2016-12-31", "2017-01-08"],
+        hotel_country=["A", "B"],
+        booker_country=["C", "D"],
+        affiliate_id=[5, 6],
+        device_class=["mobile", "tablet"],
+    )
+    stays = read_stays(frame, BOOKINGS)
+    vocabularies = PAPER_FEATURES.fit(stays)
+    codes = PAPER_FEATURES.encode(stays, vocabularies)
+    counts = {name: np.ones(len(own), int) for name, own in vocabularies.items()}
+    inputs = gather_inputs(PAPER_FEATURES, counts, codes[None, :1], codes[None, 1:2])[0][0, 0]
+    named = zip(PAPER_FEATURES.inputs, np.asarray(inputs), strict=True)
+    assert [vocabularies[name].decode(code) for name, code in named] == [
+        *("11", "A", "C", "5", "mobile", "3", "12", "2016", "2"),
+        *("3", "1", "5", "D", "6"),
+    ]
+
+
+def test_unseen_values_are_unknown(dataset):
+    stays = read_stays(bookings({"t": ["Atlantis"]}, start="2030-01-01"), BOOKINGS)
+    codes = PAPER_FEATURES.encode(stays, dataset.vocabularies)[0]
+    assert (codes[PAPER_FEATURES.places(("item", "hotel_country", "year"))] == UNKNOWN).all()
+    assert (codes[PAPER_FEATURES.places(("device", "month"))] != UNKNOWN).all()
+
+
+def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder, dataset):
+    assert load_dataset(folder / "train_set.csv", 0).fingerprint == dataset.fingerprint
+    both = load_dataset(folder, 0)
+    assert len(both.stays) - len(dataset.stays) == (world.test["city_id"] != 0).sum()
+    assert set(both.stays.trip_ids[both.folds == NEVER_HELD_OUT]) == set(world.truth["utrip_id"])
+    assert "0" not in both.vocabularies["item"].values
+    assert (both.items != UNKNOWN).all()

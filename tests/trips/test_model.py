@@ -1,0 +1,136 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxtrip import Config
+from jaxtrip.core.softmax import Blocking
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.loss import loss, make_examples
+from jaxtrip.trips.model import decoder_bias, decoder_table
+from tests.helpers import assert_trees_close, batch_of, random_model
+
+NO_FOLD = -1
+
+
+def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
+    counts = jax.tree.map(jnp.asarray, dataset.counts(fold))
+    codes = jnp.asarray(dataset.codes if codes is None else codes)
+    return make_examples(model, counts, jnp.ones(64), codes, batch, key)
+
+
+def summed_loss_and_gradient(model, params, dataset, batch):
+    bias, examples = decoder_bias(dataset.counts(NO_FOLD)), examples_of(model, dataset, batch)
+    function = jax.jit(jax.value_and_grad(loss), static_argnums=(1, 4))
+    return function(params, model, examples, bias, Blocking(32), None)
+
+
+def logits_of(model, params, dataset, batch, codes=None):
+    steps = examples_of(model, dataset, batch, codes).steps
+    return np.asarray(jax.jit(model.apply)({"params": params}, steps) @ decoder_table(params).T)
+
+
+def first_trips(dataset, count):
+    return list(zip(dataset.stays.starts[:count], dataset.stays.lengths[:count] - 1, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("cell", "tied", "merge"),
+    [
+        ("gru", True, "concat"),
+        ("lstm", True, "concat"),
+        ("gru", False, "multiply"),
+    ],
+)
+def test_logits_loss_and_gradients_agree_with_pytorch(dataset, cell, tied, merge):
+    torch = pytest.importorskip("torch", reason="the parity test needs PyTorch")
+    from experiments.torch_reference import PaperModel, pad_trips
+
+    model, params = random_model(dataset, Config(cell=cell, tied=tied, merge=merge, width=24))
+    reference = PaperModel(dataset.sizes, cell, tied, merge, width=24).eval()
+
+    def twin(path):
+        """The PyTorch parameter at one of our paths."""
+        name, *rest = (key.key for key in path)
+        if name.startswith("layer_"):
+            kind = "weight" if rest[-1] == "kernel" else "bias"
+            source = "ih" if rest[0] == "from_input" else "hh"
+            return getattr(reference.rnn, f"{kind}_{source}_l{name[-1]}")
+        others = {"mix": reference.mix, "decoder": reference.decoder.weight}
+        return others[name] if name in others else reference.tables[name].weight
+
+    def oriented(path, array):
+        return array.T if path[-1].key == "kernel" else array
+
+    for path, value in jax.tree.leaves_with_path(params):
+        twin(path).data.copy_(torch.from_numpy(oriented(path, value)))
+    assert len(jax.tree.leaves(params)) == len(list(reference.parameters()))
+
+    stays = dataset.stays
+    logits, targets = reference(pad_trips(dataset.codes, stays.starts[:6], stays.lengths[:6]))
+    # PyTorch has no unknown city to exclude, so its column is cut off.
+    expected = torch.nn.functional.cross_entropy(logits[:, 1:], targets - 1, reduction="sum")
+    expected.backward()
+
+    trips = first_trips(dataset, 6)
+    side_by_side = batch_of([[trip] for trip in trips])
+    ours = logits_of(model, params, dataset, side_by_side)[side_by_side.current >= 0]
+    np.testing.assert_allclose(ours, logits.detach(), atol=1e-4)
+    packed = batch_of([trips[:4], trips[4:]])
+    value, gradient = summed_loss_and_gradient(model, params, dataset, packed)
+    assert value == pytest.approx(expected.item(), abs=1e-4)
+    theirs = jax.tree.map_with_path(lambda path, _: oriented(path, twin(path).grad.numpy()), params)
+    assert_trees_close(gradient, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_many_to_many_equals_every_prefix_run_many_to_one(dataset, cell):
+    model, params = random_model(dataset, Config(cell=cell, width=16))
+    trips = first_trips(dataset, 4)
+    prefixes = [[(first, count)] for first, length in trips for count in range(1, length + 1)]
+    at_once = summed_loss_and_gradient(model, params, dataset, batch_of([trips[:2], trips[2:]]))
+    by_prefix = summed_loss_and_gradient(model, params, dataset, batch_of(prefixes, True))
+    assert_trees_close(at_once, by_prefix, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_a_prediction_sees_only_its_own_past(dataset, cell):
+    model, params = random_model(dataset, Config(cell=cell, width=16))
+    before, own, beside = first_trips(dataset, 3)
+    batch = batch_of([[before, own], [beside]])
+    current = own[0] + 1
+    other = np.where(dataset.codes == 1, 2, 1).clip(max=np.array(dataset.sizes) - 1)
+
+    def prediction(*changed):
+        codes = dataset.codes.copy()
+        for cells in changed:
+            codes[cells] = other[cells]
+        return logits_of(model, params, dataset, batch, codes)[before[1] + 1, 0]
+
+    earlier_trip, later_stays_and_trips = np.s_[: own[0]], np.s_[current + 2 :]
+    target_and_its_country = np.s_[current + 1, :2]
+    unchanged = prediction(earlier_trip, later_stays_and_trips, target_and_its_country)
+    np.testing.assert_array_equal(unchanged, prediction())
+    for seen in (np.s_[own[0], 0], np.s_[current, 0], np.s_[current + 1, 2:]):
+        assert np.abs(prediction(seen) - prediction()).max() > 1e-3
+
+
+def test_training_shows_every_feature_as_unknown_but_never_a_target(dataset):
+    model, _ = random_model(dataset, Config())
+    batch = batch_of([[trip] for trip in first_trips(dataset, 400)])
+    examples = examples_of(model, dataset, batch, key=jax.random.key(0))
+    unknown = np.asarray(examples.steps.codes)[batch.current >= 0] == UNKNOWN
+    assert (unknown[:, :9].mean(axis=0) > 0.002).all()
+    assert (unknown[:, :9].mean(axis=0) < 0.05).all()
+    assert unknown[:, 9:].all(axis=1).mean() == pytest.approx(0.1, abs=0.03)
+    assert (examples.targets != UNKNOWN).all()
+
+
+def test_what_only_held_out_trips_hold_is_unknown_to_the_fold(dataset):
+    model, _ = random_model(dataset, Config())
+    trained_on = set(dataset.items[dataset.fold_of_row != 0])
+    batch = batch_of([[trip] for trip in first_trips(dataset, 500)])
+    shown = examples_of(model, dataset, batch, fold=0).steps.codes[..., 0]
+    assert set(dataset.items) > trained_on
+    assert set(np.ravel(shown)) <= trained_on | {UNKNOWN}
+    assert set(np.flatnonzero(decoder_bias(dataset.counts(0)) == 0)) == trained_on

@@ -1,0 +1,101 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+
+import jaxtrip
+from jaxtrip import JaxtripError
+from jaxtrip.trips.model import Steps
+from tests.helpers import TINY, bookings
+
+
+@pytest.fixture(scope="module")
+def one_fold(world, tmp_path_factory):
+    return jaxtrip.train(world.train, TINY, fold=0, workdir=tmp_path_factory.mktemp("one"))
+
+
+def test_recommendations_are_distinct_real_cities_in_the_callers_ids(world, trained):
+    found = trained.recommend(world.test, k=5)
+    assert list(found.columns) == ["utrip_id", "rank", "city_id", "probability"]
+    assert set(found["utrip_id"]) == set(world.test["utrip_id"])
+    assert set(found["city_id"]) <= set(world.train["city_id"])
+    trips = found.groupby("utrip_id")
+    assert (trips["city_id"].nunique() == 5).all()
+    assert trips["probability"].is_monotonic_decreasing.all()
+    as_text = trained.recommend(world.test.astype({"city_id": "str"}), k=5)
+    assert as_text["city_id"].tolist() == [str(city) for city in found["city_id"]]
+
+
+def test_the_whole_catalogue_sums_to_one_and_more_is_refused(world, trained):
+    cities = world.train["city_id"].nunique()
+    found = trained.recommend(world.test, k=cities)
+    np.testing.assert_allclose(found.groupby("utrip_id")["probability"].sum(), 1, rtol=1e-5)
+    for k in (0, cities + 1):
+        with pytest.raises(JaxtripError, match=f"k must be from 1 to {cities}"):
+            trained.recommend(world.test, k=k)
+
+
+def test_without_a_concealed_row_nothing_is_known_of_the_next_stay(world, one_fold):
+    stay = world.train.iloc[:1]
+    workdir = one_fold.workdir
+    vocabularies, weights = workdir.vocabularies(), workdir.restore(0, "model")["model"]
+    day = stay["checkin"].iloc[0]
+    values = stay[["city_id", "hotel_country", "booker_country", "affiliate_id", "device_class"]]
+    values = [*values.iloc[0], day.weekday(), day.month, day.year]
+    values.append((stay["checkout"].iloc[0] - day).days)
+    named = zip(workdir.features.current, values, strict=True)
+    codes = [vocabularies[name].values.get_loc(str(value)) + 1 for name, value in named] + [0] * 5
+    steps = Steps(np.array([[codes]]), np.zeros((1, 1), int))
+    query = jax.jit(workdir.model(vocabularies).apply)({"params": weights["params"]}, steps)[0, 0]
+    logits = (weights["params"]["item"] @ query)[weights["counts"]["item"] > 0]
+    expected = np.sort(scipy.special.softmax(logits))[::-1][:4]
+    np.testing.assert_allclose(one_fold.recommend(stay)["probability"], expected, rtol=1e-4)
+
+
+def test_a_trip_is_predicted_alike_in_any_company(world, trained):
+    trip = world.test[world.test["utrip_id"] == world.truth["utrip_id"][7]]
+    odd = bookings({"unknown cities": ["x", "y"], "no history": [0], "long": [1, 2] * 150})
+    together = trained.recommend(pd.concat([world.test, odd]).astype({"city_id": "str"}))
+    assert together.groupby("utrip_id")["city_id"].nunique().tolist() == [4] * (
+        len(world.truth) + 3
+    )
+    alone = trained.recommend(trip.astype({"city_id": "str"}))
+    own = together[together["utrip_id"] == trip["utrip_id"].iloc[0]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(own, alone, rtol=1e-4)
+
+
+def test_stays_after_the_concealed_one_are_not_used(trained):
+    whole, cut = (bookings({"t": cities}) for cities in ([1, 2, 0, 3], [1, 2, 0]))
+    pd.testing.assert_frame_equal(trained.recommend(whole), trained.recommend(cut))
+    with pytest.raises(JaxtripError, match="trip t has more than one concealed stay"):
+        trained.recommend(bookings({"t": [1, 0, 0]}))
+
+
+def test_evaluate_equals_the_score_of_predict(world, trained):
+    report = trained.evaluate(world.test, world.truth)
+    scored = jaxtrip.score(jaxtrip.as_submission(trained.recommend(world.test)), world.truth)
+    assert not any(report.left_out.values())
+    assert vars(report.scores["model"]).items() <= scored.items()
+    assert sum(own["model"].targets for own in report.by_length.values()) == len(world.truth)
+
+
+def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
+    trips = trained.workdir.data["validated_trips"]
+    renamed = world.train.assign(utrip_id="new " + world.train["utrip_id"])
+    edited = world.train.assign(device_class="watch")
+    for frame in (world.train, renamed, edited):
+        report = trained.evaluate(frame)
+        assert (report.left_out["trained_on"], report.scores) == (trips, {})
+    visible = world.test[world.test["city_id"] != 0]
+    assert trained.evaluate(visible).left_out["trained_on"] == len(world.truth)
+    assert one_fold.evaluate(visible).scores["model"].targets == len(world.truth)
+    held_out = one_fold.out_of_fold().scores["model"].targets
+    left_out = one_fold.evaluate(world.train).left_out
+    assert (left_out["trained_on"], left_out["chose_the_epoch"]) == (trips - held_out, held_out)
+
+
+def test_a_new_trip_under_an_old_id_is_scored(world, trained):
+    reused = bookings({world.train["utrip_id"][0]: [1, 2, "Atlantis"]}, start="2019-01-01")
+    scores = trained.evaluate(reused).scores
+    assert [(own.targets, own.accuracy) for own in scores.values()] == [(1, 0)] * 3

@@ -1,0 +1,131 @@
+import dataclasses
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxtrip
+from jaxtrip import Config, JaxtripError, Recommender
+from tests.helpers import TINY, bookings, command, flags_of, run_on_one_device
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"cell": "lstm", "tied": False, "weighting": "share"},
+        {"mode": "many_to_one", "merge": "multiply"},
+    ],
+    ids=str,
+)
+def test_it_learns_a_return_that_transitions_cannot(settings, tmp_path):
+    """Every trip passes through one hub and then goes home."""
+    homes = np.random.default_rng(0).integers(1, 21, 600)
+    frame = bookings({trip: [home, 99, home] for trip, home in enumerate(homes)})
+    config = Config(width=32, epochs=25, batch_size=32, learning_rate=0.01, **settings)
+    scores = jaxtrip.train(frame, config, workdir=tmp_path).out_of_fold().scores
+    assert scores["model"].accuracy > 0.9
+    assert scores["transitions"].accuracy < 0.4
+
+
+def test_a_killed_run_resumes_to_the_same_result(folder, tmp_path):
+    arguments = [f"--data={folder}", "--fold=3", *flags_of(dataclasses.replace(TINY, epochs=12))]
+    killed, whole = (f"--workdir={tmp_path / name}" for name in ("killed", "whole"))
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
+    with subprocess.Popen(
+        command(*arguments, killed), env=environment, stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert any("epoch 3/12" in line for line in process.stderr)
+        process.kill()
+    resumed = run_on_one_device(*arguments, killed).stderr
+    assert "resuming from epoch" in resumed
+    assert "epoch 1/12" not in resumed
+    assert "epoch 12/12" in resumed
+    run_on_one_device(*arguments, whole)
+    for name in ("curve.csv", "out_of_fold.csv"):
+        ours, theirs = (tmp_path / run / "folds/3" / name for run in ("killed", "whole"))
+        assert ours.read_text() == theirs.read_text()
+
+
+def test_what_four_devices_saved_restores_on_one(folder, tmp_path):
+    model = jaxtrip.train(folder, TINY, fold="all", workdir=tmp_path / "run")
+    assert model.out_of_fold().scores["model"].targets == model.workdir.data["validated_trips"]
+    output = tmp_path / "out.csv"
+    run_on_one_device(
+        "predict", f"--workdir={tmp_path}/run", f"--data={folder}", f"--output={output}"
+    )
+    expected = jaxtrip.as_submission(model.recommend(folder))
+    pd.testing.assert_frame_equal(pd.read_csv(output, dtype="str"), expected)
+
+
+def test_separate_commands_form_one_ensemble_of_mean_probabilities(folder, trained, tmp_path):
+    def probabilities(model):
+        found = model.recommend(folder, k=60)
+        return found.set_index(["utrip_id", "city_id"])["probability"]
+
+    first = probabilities(jaxtrip.train(folder, TINY, fold=0, workdir=tmp_path / "both"))
+    second = probabilities(jaxtrip.train(folder, TINY, fold=1, workdir=tmp_path / "second"))
+    shutil.copytree(tmp_path / "second", tmp_path / "added")
+    added = jaxtrip.train(folder, TINY, fold=0, workdir=tmp_path / "added")
+    mean = ((first + second) / 2).dropna()
+    assert added.folds == [0, 1]
+    for model in (added, trained):
+        ours, expected = probabilities(model).align(mean, join="inner")
+        assert len(ours) > 5000
+        np.testing.assert_allclose(ours, expected, rtol=1e-3)
+
+
+def test_another_run_is_refused_and_nothing_changes(world, folder, trained):
+    path = trained.workdir.path
+    before = contents(path)
+    with pytest.raises(JaxtripError, match="cell is gru there and lstm here"):
+        jaxtrip.train(folder, dataclasses.replace(TINY, cell="lstm"), workdir=path)
+    with pytest.raises(JaxtripError, match="the data differs"):
+        jaxtrip.train(world.train, TINY, workdir=path)
+    assert contents(path) == before
+
+
+def test_a_fold_is_trained_by_one_command_at_a_time(folder, trained):
+    with trained.workdir.claiming([1]), pytest.raises(JaxtripError, match="training fold 1"):
+        jaxtrip.train(folder, TINY, fold=1, workdir=trained.workdir.path)
+
+
+def test_a_nan_loss_is_named_and_not_saved(folder, tmp_path):
+    with pytest.raises(JaxtripError, match=r"fold 0 turned NaN in epoch 1.*learning_rate"):
+        jaxtrip.train(folder, dataclasses.replace(TINY, learning_rate=1e30), workdir=tmp_path)
+    assert not list(tmp_path.glob("folds/0/epoch*"))
+
+
+def test_fewer_trips_than_folds(tmp_path):
+    frame = bookings({trip: [1, 2] for trip in range(9)} | {"lone": [1]})
+    with pytest.raises(JaxtripError, match=r"at least 10 trips.*has 9"):
+        jaxtrip.train(frame, workdir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["run.json", "vocabularies.json", "moves.npz", "targets.npz", "out_of_fold.csv", "_METADATA"],
+)
+def test_a_damaged_workdir_is_named(trained, folder, name, tmp_path):
+    shutil.copytree(trained.workdir.path, tmp_path / "run")
+    file = next((tmp_path / "run").rglob(name))
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with pytest.raises(JaxtripError, match="damaged"):
+        model = Recommender.load(tmp_path / "run")
+        model.out_of_fold()
+        model.evaluate(folder)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(JaxtripError, match="format 99"):
+        Recommender.load(tmp_path)
