@@ -1,5 +1,6 @@
 """Trains the next-destination model and scores it out of fold."""
 
+import functools
 import shlex
 from pathlib import Path
 
@@ -21,24 +22,35 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
     options.define_config(values, jaxtrip.Config)
+    distributed = "Spread the folds over the processes of a Slurm or Open MPI job."
+    flags.DEFINE_bool("distributed", False, distributed, values)
+    flags.DEFINE_string("coordinator", None, "Or by hand: process 0's HOST:PORT,", values)
+    flags.DEFINE_integer("processes", None, "the number of processes,", flag_values=values)
+    flags.DEFINE_integer("process", None, "and this one's number, from 0.", flag_values=values)
 
 
 def run(values: flags.FlagValues) -> None:
+    from jaxtrip.core.cluster import Cluster
+    from jaxtrip.core.devices import cache_compilations
     from jaxtrip.core.progress import log
 
+    cache_compilations()
     settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
     config = jaxtrip.Config(**(_DEMO_SETTINGS | settings if is_demo else settings))
+    by_hand = values.coordinator, values.processes, values.process
+    cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
+    train = functools.partial(
+        jaxtrip.train, config=config, fold=values.fold, workdir=values.workdir, cluster=cluster
+    )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)
         demo = jaxtrip.generate(_DEMO_SCALE)
-        model = jaxtrip.train(
-            demo.train, config, fold=values.fold, workdir=values.workdir, label="demo"
-        )
+        model = train(demo.train, label="demo")
         data = model.workdir.path / "demo"
         demo.write(data)
     else:
         data = values.data
-        model = jaxtrip.train(data, config, fold=values.fold, workdir=values.workdir)
+        model = train(data)
     report, workdir = model.out_of_fold(), model.workdir.path
     figures = {"workdir": str(workdir), "folds": model.folds, "demo": is_demo, **report.as_json()}
     notice = f"{_DEMO_NOTICE}\n" * is_demo

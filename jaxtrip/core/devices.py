@@ -1,13 +1,44 @@
 """Runs one function for many folds: `vmap` within a device, `pmap` across devices."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import platformdirs
 from jaxtyping import PyTree
+
+
+def cache_compilations() -> None:
+    """Keeps compiled programs between commands, unless JAX has been given a cache already.
+
+    Whoever can write to that cache can run code, so it is the user's own and never in a workdir.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = platformdirs.user_cache_path("jaxtrip") / "compiled"
+    with contextlib.suppress(OSError):  # Without a writable home, commands just compile each time.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def bfloat16_pays(device: Any) -> bool:
+    """True only for the hardware on which it has been measured: AMD with AVX-512 BF16."""
+    description = Path("/proc/cpuinfo")
+    if device.platform != "cpu" or not description.exists():
+        return False
+    return {"AuthenticAMD", "avx512_bf16"} <= set(description.read_text().split())
+
+
+def free_bytes(device: Any) -> int | None:
+    """An accelerator's unused memory. A CPU does not report any."""
+    stats = device.memory_stats()
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +62,13 @@ class Grid:
 
     def map(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         """Maps `function(state, own, shared)`, donating the state."""
-        over_folds = jax.vmap(function, in_axes=(0, 0, None))
+
+        def alone(state: PyTree, own: PyTree, shared: PyTree) -> PyTree:
+            # Under a vmap of one, XLA for CPUs misses its fast kernels.
+            state, own = jax.tree.map(lambda x: x[0], (state, own))
+            return jax.tree.map(lambda x: x[None], function(state, own, shared))
+
+        over_folds = jax.vmap(function, in_axes=(0, 0, None)) if self.per_device > 1 else alone
         return jax.pmap(over_folds, devices=self.devices, donate_argnums=0)
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:

@@ -43,8 +43,8 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
 
     def __init__(self, task: str, total: int) -> None:
         self._task, self._total, self._done = task, total, 0
-        self._started = self._last_line = time.monotonic()
-        self._first_advance: tuple[float, int] | None = None
+        self._last_line = time.monotonic()
+        self._marks = [(self._last_line, 0)]
         self._bar = tqdm(
             desc=task,
             total=total,
@@ -54,9 +54,11 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         )
 
     def advance(self, units: int) -> None:
+        if not units:
+            return
         now = time.monotonic()
         self._done += units
-        self._first_advance = self._first_advance or (now, self._done)
+        self._marks.append((now, self._done))
         self._bar.set_postfix_str(self.time_left(), refresh=False)
         self._bar.update(units)
         if self._bar.disable and now - self._last_line > _SECONDS_BETWEEN_LINES:
@@ -67,10 +69,8 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         log.info("%s, %s", message, self.time_left())
 
     def time_left(self) -> str:
-        since, done_then = self._started, 0
-        # The first units include compilation, so they are left out as soon as there are others.
-        if self._first_advance and self._done > self._first_advance[1]:
-            since, done_then = self._first_advance
+        # By the later half of the work so far, since the start includes compilation.
+        since, done_then = self._marks[max(min(len(self._marks) // 2, len(self._marks) - 2), 0)]
         pace = (time.monotonic() - since) / max(self._done - done_then, 1)
         return f"{tqdm.format_interval(pace * (self._total - self._done))} left"
 

@@ -13,97 +13,123 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-EXCLUDED = -1e30
-"""The bias that takes an item out of the softmax. Finite, so that differences stay numbers."""
+_FAR_BELOW = -1e30
 
 
 @dataclasses.dataclass(frozen=True)
 class Blocking:
-    items: int = 2048
+    items: int = 1024
     """The most items in a block."""
-    kept_bytes: int = 256 << 20
+    kept_bytes: int = 512 << 20
     """Exponentials up to this size are kept for the backward pass; more are recomputed."""
     dtype: str = "float32"
     """What the products' operands are rounded to. Sums are always float32."""
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
 def log_normaliser(
     queries: Float[Array, "query width"],
     table: Float[Array, "item width"],
-    bias: Float[Array, " item"],
+    mass: Float[Array, " item"],
+    skipped: Int[Array, " query"] | None,
     blocking: Blocking,
 ) -> Float[Array, " query"]:
-    """log Σ_i exp(query · table[i] + bias[i]). The bias is a constant: it gets no gradient."""
-    return _forward(queries, table, bias, blocking)[0]
+    """log Σ_i mass[i] · exp(query · table[i]), without each query's `skipped` item, if any.
+
+    A mass of 0 excludes an item. Masses are constants: they get no gradient.
+    """
+    return _forward(queries, table, mass, skipped, blocking)[0]
 
 
-def _forward(queries: Array, table: Array, bias: Array, blocking: Blocking) -> tuple[Array, tuple]:
-    count, width = queries.shape
-    blocks = _split(table, bias, blocking)
-    columns = lax.optimization_barrier(queries.T.astype(blocking.dtype))
-    keep = blocks[1].size * columns.shape[1] * columns.itemsize <= blocking.kept_bytes
+class _Blocks:
+    """Equal blocks of the table. The last is moved back to fit, and owns the rows it overlaps."""
 
-    def add_block(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[Any, Any]:
+    def __init__(
+        self, queries: Array, table: Array, mass: Array, skipped: Array | None, blocking: Blocking
+    ) -> None:
+        self._table, self._mass, self._skipped = table, mass, skipped
+        self.size = math.ceil(len(table) / math.ceil(len(table) / blocking.items))
+        self.count = math.ceil(len(table) / self.size)
+        self.dtype = jnp.dtype(blocking.dtype)
+        self._columns = lax.optimization_barrier(queries.T.astype(self.dtype))
+        self._stand_in = jnp.argmax(mass)
+
+    def start(self, block: Array) -> Array:
+        return jnp.minimum(block * self.size, len(self._table) - self.size)
+
+    def mass(self, block: Array) -> Float[Array, "item 1"]:
+        owned = (self._items(block) < len(self._table) - self.size) | (block == self.count - 1)
+        own = lax.dynamic_slice_in_dim(self._mass, self.start(block), self.size)
+        return jnp.where(owned, own, 0)[:, None]
+
+    def vectors(self, block: Array) -> Float[Array, "item width"]:
+        # A stand-in keeps an excluded item from setting the peak, with no pass over the logits.
+        own = lax.dynamic_slice_in_dim(self._table, self.start(block), self.size)
+        return jnp.where(self.mass(block) > 0, own, self._table[self._stand_in][None])
+
+    def logits(self, block: Array) -> Float[Array, "item query"]:
+        logits = _product(self.vectors(block).astype(self.dtype), self._columns)
+        if self._skipped is None:
+            return logits
+        shown = jnp.where(self.mass(block) > 0, self._items(block)[:, None], self._stand_in)
+        return jnp.where(shown == self._skipped[None], _FAR_BELOW, logits)
+
+    def _items(self, block: Array) -> Array:
+        return self.start(block) + jnp.arange(self.size)
+
+
+def _forward(*inputs: Any) -> tuple[Array, tuple]:
+    queries, table, _, _, blocking = inputs
+    (count, width), blocks = queries.shape, _Blocks(*inputs)
+    keep = len(table) * count * blocks.dtype.itemsize <= blocking.kept_bytes
+
+    def add_block(carry: tuple[Array, Array], block: Array) -> tuple[Any, Any]:
         sums, old_peak = carry
-        vectors, logits = _logits(block, columns)
+        logits = blocks.logits(block)
         peak = jnp.maximum(old_peak, logits.max(axis=0))
-        weights = jnp.exp(logits - peak[None]).astype(columns.dtype)
-        # A row of ones makes the same product sum the weights too.
-        ones = jnp.ones((1, len(vectors)), vectors.dtype)
-        rows = lax.optimization_barrier(jnp.concatenate([vectors.T, ones]))
-        sums = sums * jnp.exp(old_peak - peak)[None] + _product(rows, weights)
-        return (sums, peak), (_as_bits(weights) if keep else None, peak)
+        bits = _exp_bits(logits - peak[None], blocks.dtype)
+        # One product gives the weighted sum of vectors and, in its last row, of the weights.
+        mass = blocks.mass(block)
+        rows = jnp.concatenate([(blocks.vectors(block) * mass).T, mass.T]).astype(blocks.dtype)
+        sums = sums * jnp.exp(old_peak - peak)[None] + _product(rows, bits.view(blocks.dtype))
+        return (sums, peak), (bits if keep else None, peak)
 
-    start = jnp.zeros((width + 1, count)), jnp.full(count, EXCLUDED)
-    (sums, peak), (kept, peaks) = lax.scan(add_block, start, blocks)
-    result = peak + jnp.log(sums[width])
-    mean_vectors = (sums[:width] / sums[width:]).T
-    return result, (queries, table, bias, mean_vectors, kept, peaks, result)
+    start = jnp.zeros((width + 1, count)), jnp.full(count, _FAR_BELOW)
+    (sums, peak), (kept, peaks) = lax.scan(add_block, start, jnp.arange(blocks.count))
+    total, mean_vectors = sums[width], (sums[:width] / sums[width:]).T
+    return peak + jnp.log(total), (inputs[:-1], mean_vectors, kept, peaks, total)
 
 
-def _backward(blocking: Blocking, saved: tuple, cotangent: Array) -> tuple[Array, Array, None]:
-    queries, table, bias, mean_vectors, kept, peaks, result = saved
-    columns = lax.optimization_barrier(queries.T.astype(blocking.dtype))
+def _backward(blocking: Blocking, saved: tuple, cotangent: Array) -> tuple[Array | None, ...]:
+    (queries, table, mass, skipped), mean_vectors, kept, peaks, total = saved
+    blocks = _Blocks(queries, table, mass, skipped, blocking)
 
-    def block_gradient(inputs: tuple) -> Array:
+    def put_block(gradient: Array, inputs: tuple) -> tuple[Array, None]:
         block, bits, peak = inputs
         if bits is None:
-            weights = jnp.exp(_logits(block, columns)[1] - peak[None]).astype(columns.dtype)
-        else:
-            weights = lax.bitcast_convert_type(bits, columns.dtype)
-        scale = cotangent * jnp.exp(peak - result)
-        return _product(weights, (queries * scale[:, None]).astype(columns.dtype))
+            bits = _exp_bits(blocks.logits(block) - peak[None], blocks.dtype)
+        scale = cotangent * jnp.exp(peak - peaks[-1]) / total
+        scaled = (queries * scale[:, None]).astype(blocks.dtype)
+        own = _product(bits.view(blocks.dtype), scaled) * blocks.mass(block)
+        return lax.dynamic_update_slice_in_dim(gradient, own, blocks.start(block), axis=0), None
 
-    blocks = _split(table, bias, blocking) if kept is None else None
-    gradient = lax.map(block_gradient, (blocks, kept, peaks)).reshape(-1, table.shape[1])
-    return cotangent[:, None] * mean_vectors, gradient[: len(table)], None
+    gradient, _ = lax.scan(
+        put_block, jnp.zeros_like(table), (jnp.arange(blocks.count), kept, peaks)
+    )
+    return cotangent[:, None] * mean_vectors, gradient, None, None
 
 
 log_normaliser.defvjp(_forward, _backward)
-
-
-def _split(table: Array, bias: Array, blocking: Blocking) -> tuple[Array, Array]:
-    """Equal blocks, filled up with excluded items."""
-    count = math.ceil(len(table) / blocking.items)
-    size = math.ceil(len(table) / count)
-    spare = count * size - len(table)
-    table = jnp.pad(table, ((0, spare), (0, 0)))
-    bias = jnp.pad(bias, (0, spare), constant_values=EXCLUDED)
-    return table.reshape(count, size, -1), bias.reshape(count, size)
-
-
-def _logits(block: tuple[Array, Array], columns: Array) -> tuple[Array, Array]:
-    vectors = block[0].astype(columns.dtype)
-    return vectors, _product(vectors, columns) + block[1][:, None]
 
 
 def _product(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, preferred_element_type=jnp.float32)
 
 
-def _as_bits(weights: Array) -> Array:
+def _exp_bits(exponents: Array, dtype: Any) -> Array:
+    """An array whose view as `dtype` holds the exponentials."""
+    weights = jnp.exp(exponents).astype(dtype)
     # On a CPU, XLA widens a whole bfloat16 buffer to store one block in it; integers it leaves be.
-    return lax.bitcast_convert_type(weights, jnp.uint16) if weights.itemsize == 2 else weights
+    return weights.view(jnp.uint16) if weights.itemsize == 2 else weights

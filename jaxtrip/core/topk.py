@@ -1,32 +1,33 @@
 """The one top-k: exact, over the averaged softmax of an ensemble, in bounded memory."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxtrip.core.softmax import EXCLUDED
+
+def queries_at_once(items: int) -> int:
+    """Few enough that the logits stay in cache, or for a large catalogue within 256 MB."""
+    return max(min(max((4 << 20) // items, 32), 256, (64 << 20) // items), 1)
 
 
 def top_k(
-    queries: Float[Array, "model query width"],
-    tables: Float[Array, "model item width"],
-    biases: Float[Array, "model item"],
+    queries: Sequence[Float[Array, "query width"]],
+    tables: Sequence[Float[Array, "item width"]],
+    offered: Sequence[Bool[Array, " item"]],
     k: int,
 ) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
     """Probabilities and items, best first. Of equals, the lower-numbered item comes first.
 
-    It holds one model's logits at a time, so callers bound memory by the number of queries.
-    An item that every model excludes comes after all others, with a probability of -1.
+    Each sequence has an entry per model. An item that none offers comes last, at -1.
     """
-
-    def add_model(total: Array, model: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        own_queries, table, bias = model
-        logits = jnp.matmul(own_queries, table.T, precision="highest") + bias[None]
-        return total + jax.nn.softmax(logits), None
-
-    nothing = jnp.zeros((queries.shape[1], tables.shape[1]))
-    total, _ = lax.scan(add_model, nothing, (queries, tables, biases))
-    offered = (biases > EXCLUDED).any(axis=0)
-    probabilities, items = lax.top_k(jnp.where(offered[None], total / len(tables), -1), k)
-    return probabilities, items
+    total = jnp.where(jnp.any(jnp.stack(offered), axis=0), 0.0, -len(tables))[None]
+    for own_queries, table, own_items in zip(queries, tables, offered, strict=True):
+        # One model after another, so that only one's logits are in memory.
+        total, own_queries = lax.optimization_barrier((total, own_queries))
+        logits = jnp.einsum("qw,iw->qi", own_queries, table, precision="highest")
+        total = total + jax.nn.softmax(jnp.where(own_items[None], logits, -jnp.inf))
+    sums, items = lax.top_k(total, k)
+    return sums / len(tables), items

@@ -51,6 +51,15 @@ class Config:
     batch_size: int = _setting(256, "Trips per step, on average.", least=1, most=65_536)
     learning_rate: float = _setting(1e-3, "AdamW's step size.", above=0)
     weight_decay: float = _setting(0.01, "AdamW's weight decay.", least=0)
+    softmax: str = _setting(
+        "exact", "Train against every city, or a sample.", choices=("exact", "sampled")
+    )
+    negatives: int = _setting(2048, "Cities in each step's sample.", least=2, most=65_536)
+    precision: str = _setting(
+        "auto",
+        "Of the decoder's products in training; auto takes bfloat16 where that is known to pay.",
+        choices=("auto", "float32", "bfloat16"),
+    )
     seed: int = _setting(0, "Fixes folds, weights, batches and dropout.", least=0, below=2**32)
 
     def __post_init__(self) -> None:

@@ -38,3 +38,9 @@ def parse_folds(choice: FoldChoice) -> list[int]:
 def trained_by(folds: Sequence[int], holders: np.ndarray) -> np.ndarray:
     """Whether any of `folds` trained on the trips that the `holders` hold out."""
     return (holders != folds[0]) | (len(folds) > 1)
+
+
+def name_folds(folds: Sequence[int]) -> str:
+    if len(folds) == FOLDS:
+        return f"all {FOLDS} folds"
+    return f"{'folds' if len(folds) > 1 else 'fold'} {','.join(map(str, folds))}"

@@ -31,6 +31,21 @@ class Examples(NamedTuple):
     weights: Float[Array, " target"]
 
 
+class Rivals(NamedTuple):
+    """The cities that a target competes with."""
+
+    mass: Float[Array, " rival"]
+    """How many cities each stands for: in a sample, one over its chance of being drawn."""
+    items: Int[Array, " rival"] | None = None
+    """None is the whole catalogue."""
+
+
+def sample_size(model: TripModel) -> int:
+    """The rivals drawn for each step, or 0 for the exact softmax."""
+    config = model.config
+    return min(config.negatives, model.sizes[0]) if config.softmax == "sampled" else 0
+
+
 def position_weights(lengths: np.ndarray, longest: int, config: Config) -> np.ndarray:
     """The weight of a target by its place in the trip, summing to 1 over all scored targets."""
     ending = np.bincount(lengths - 1, minlength=longest)
@@ -68,7 +83,7 @@ def loss(
     params: PyTree,
     model: TripModel,
     examples: Examples,
-    bias: Float[Array, " item"],
+    rivals: Rivals,
     blocking: Blocking,
     key: Array | None,
 ) -> Float[Array, ""]:
@@ -77,8 +92,16 @@ def loss(
     states = jnp.asarray(model.apply({"params": params}, examples.steps, bool(rngs), rngs=rngs))
     queries = states.reshape(-1, states.shape[-1])[examples.slots]
     table = decoder_table(params)
-    target_logits = (queries * table[examples.targets]).sum(axis=-1)
-    return examples.weights @ (log_normaliser(queries, table, bias, blocking) - target_logits)
+    own = (queries * table[examples.targets]).sum(axis=-1)
+    if rivals.items is None:
+        return examples.weights @ (
+            log_normaliser(queries, table, rivals.mass, None, blocking) - own
+        )
+    # The target counts once and in full, whether or not it was also drawn.
+    places = jnp.where(rivals.mass > 0, jnp.arange(len(rivals.items)), EMPTY)
+    hits = jnp.full(len(table), EMPTY).at[rivals.items].max(places)[examples.targets]
+    others = log_normaliser(queries, table[rivals.items], rivals.mass, hits, blocking)
+    return examples.weights @ jax.nn.softplus(others - own)
 
 
 def _hidden(model: TripModel, seen: Array, key: Array) -> Array:

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxtrip.core.softmax import EXCLUDED
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.features import ITEM, FeatureSet
 from jaxtrip.trips.recurrence import RecurrentLayer
 
 DECODER = "decoder"
+ITEM_TABLES = (ITEM, DECODER)
+"""The params that have a row per city."""
 
 Counts = Mapping[str, Any]
 """For each field, how often one fold's training trips hold each code."""
@@ -71,9 +72,9 @@ def decoder_table(params: PyTree) -> Float[Array, "item width"]:
     return params.get(DECODER, params[ITEM])
 
 
-def decoder_bias(counts: Counts) -> Float[Array, " item"]:
-    """Excludes the unknown entry, and the cities that the fold never trained on."""
-    return jnp.where(counts[ITEM] > 0, 0.0, EXCLUDED)
+def offered_items(counts: Counts) -> Bool[Array, " item"]:
+    """Not the unknown entry, nor the cities that the fold never trained on."""
+    return counts[ITEM] > 0
 
 
 def gather_inputs(

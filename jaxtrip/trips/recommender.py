@@ -19,6 +19,7 @@ from jaxtrip.trips.baselines import Baselines
 from jaxtrip.trips.config import FOLDS, K
 from jaxtrip.trips.evaluation import set_exam, without_known_targets
 from jaxtrip.trips.features import ITEM
+from jaxtrip.trips.folds import name_folds
 from jaxtrip.trips.questions import Questions, next_stays
 from jaxtrip.trips.report import MODEL, Report
 from jaxtrip.trips.scoring import Lists, Scorer
@@ -37,7 +38,7 @@ class Recommender:
             raise JaxtripError(f"{workdir.path} holds no checkpoint: train into it first")
         if unfinished := sorted(set(started) - set(workdir.finished_folds())):
             use = "using the best so far" if unfinished == self.folds else "left out"
-            log.info("%s unfinished: %s", _name_folds(unfinished), use)
+            log.info("%s unfinished: %s", name_folds(unfinished), use)
         self._vocabularies = workdir.vocabularies()
         weights = [workdir.restore(fold, "model")["model"] for fold in self.folds]
         for name, vocabulary in self._vocabularies.items():
@@ -85,7 +86,7 @@ class Recommender:
             codes, answers = self._encode(stays), self._vocabularies[ITEM].encode(exam.answers)
             ranks[MODEL] = metrics.worst_ranks_in(*self._rank(codes, questions, k + 1), answers, k)
             ranks |= self._baselines.ranks(codes[questions.last, 0], answers, k)
-        title = f"{len(questions):,} targets, scored by {_name_folds(self.folds)}"
+        title = f"{len(questions):,} targets, scored by {name_folds(self.folds)}"
         return Report.of_ranks(title, k, ranks, questions.history + 1, exam.left_out)
 
     def out_of_fold(self) -> Report:
@@ -96,7 +97,7 @@ class Recommender:
         table = pd.concat(self.workdir.out_of_fold_ranks(fold) for fold in folds)
         stays = table.pop("stays").to_numpy()
         ranks = {str(name).removeprefix("rank_"): own.to_numpy() for name, own in table.items()}
-        title = f"Out of fold: the final city of {len(table):,} trips, {_name_folds(folds)}"
+        title = f"Out of fold: the final city of {len(table):,} trips, {name_folds(folds)}"
         return Report.of_ranks(title, K, ranks, stays)
 
     @functools.cached_property
@@ -117,7 +118,3 @@ class Recommender:
     def _rank(self, codes: np.ndarray, questions: Questions, k: int) -> Lists:
         with Progress("scoring", len(questions)) as progress:
             return self._scorer.rank(codes, questions, k, progress.advance)
-
-
-def _name_folds(folds: list[int]) -> str:
-    return f"all {FOLDS} folds" if len(folds) == FOLDS else f"fold {','.join(map(str, folds))}"

@@ -10,16 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxtrip.core.topk import top_k
+from jaxtrip.core.topk import queries_at_once, top_k
 from jaxtrip.trips import packing
 from jaxtrip.trips.batching import BLANK
 from jaxtrip.trips.features import ITEM
-from jaxtrip.trips.model import Steps, TripModel, decoder_bias, decoder_table, gather_inputs
+from jaxtrip.trips.model import Steps, TripModel, decoder_table, gather_inputs, offered_items
 from jaxtrip.trips.packing import EMPTY, Rows
 from jaxtrip.trips.questions import Questions
 
 _SLOTS_PER_DISPATCH = 8192
-_LOGITS_AT_ONCE = 6 << 20
 
 
 class Lists(NamedTuple):
@@ -34,7 +33,7 @@ class Scorer:
 
     def __init__(self, model: TripModel, folds: Sequence[PyTree]) -> None:
         self._model = model
-        self._folds = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *folds))
+        self._folds = jax.device_put(list(folds))
         self.offered = int(np.any([fold["counts"][ITEM] for fold in folds], axis=0).sum())
 
     def rank(
@@ -54,14 +53,9 @@ class Scorer:
             current = np.where(filled & (asked.history > 0), asked.first + rows.position, BLANK)
             following = np.where(ends, asked.following, np.where(filled, current + 1, BLANK))
             slots = np.flatnonzero(ends).astype(np.int32)
-            found = _rank_rows(
-                self._model,
-                k,
-                self._folds,
-                (stays[current], stays[following], rows.position),
-                np.resize(slots, ends.size),
-                len(slots),
-            )
+            inputs = jax.device_put((stays[current], stays[following], rows.position))
+            queries = [_encode(self._model, fold, *inputs) for fold in self._folds]
+            found = _rank(k, self._folds, queries, np.resize(slots, ends.size), len(slots))
             for whole, part in zip(lists, found, strict=True):
                 whole[rows.sequence[ends]] = np.asarray(part)[: len(slots)]
             advance(len(slots))
@@ -82,37 +76,32 @@ def _round_up(count: int) -> int:
     return count if count == 1 else unit * math.ceil(count / unit)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _rank_rows(
-    model: TripModel,
-    k: int,
-    folds: PyTree,
-    rows: tuple[Array, Array, Array],
-    slots: Array,
-    count: Array,
+@functools.partial(jax.jit, static_argnums=0)
+def _encode(
+    model: TripModel, fold: PyTree, current: Array, following: Array, position: Array
+) -> Array:
+    codes, _ = gather_inputs(model.features, fold["counts"], current, following)
+    with jax.default_matmul_precision("highest"):
+        states = model.apply({"params": fold["params"]}, Steps(codes, position))
+    return jnp.asarray(states).reshape(position.size, -1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _rank(
+    k: int, folds: Sequence[PyTree], queries: Sequence[Array], slots: Array, count: Array
 ) -> tuple[Array, Array]:
     """Lists for the first `count` of `slots`, a chunk of them at a time."""
-    current, following, position = rows
-
-    def encode(fold: PyTree) -> Array:
-        codes, _ = gather_inputs(model.features, fold["counts"], current, following)
-        with jax.default_matmul_precision("highest"):
-            states = model.apply({"params": fold["params"]}, Steps(codes, position))
-        return jnp.asarray(states).reshape(position.size, -1)
-
-    queries = jax.lax.map(encode, folds)
-    tables = jax.vmap(decoder_table)(folds["params"])
-    biases = jax.vmap(decoder_bias)(folds["counts"])
-    chunk = int(np.clip(_LOGITS_AT_ONCE // tables.shape[1], 1, min(len(slots), 256)))
+    tables = [decoder_table(fold["params"]) for fold in folds]
+    offered = [offered_items(fold["counts"]) for fold in folds]
+    chunk = min(queries_at_once(len(tables[0])), len(slots))
 
     def rank_chunk(index: Array, lists: tuple[Array, Array]) -> tuple[Array, Array]:
         # A last chunk that overhangs is moved back, by the slice and the update alike.
-        chosen = jax.lax.dynamic_slice_in_dim(slots, index * chunk, chunk)
-        probabilities, items = top_k(queries[:, chosen], tables, biases, k)
-        put = functools.partial(
-            jax.lax.dynamic_update_slice_in_dim, start_index=index * chunk, axis=0
-        )
-        return put(lists[0], items), put(lists[1], probabilities)
+        start = index * chunk
+        chosen = jax.lax.dynamic_slice_in_dim(slots, start, chunk)
+        probabilities, items = top_k([own[chosen] for own in queries], tables, offered, k)
+        put = jax.lax.dynamic_update_slice_in_dim
+        return put(lists[0], items, start, 0), put(lists[1], probabilities, start, 0)
 
     empty = jnp.zeros((len(slots), k), jnp.int32), jnp.zeros((len(slots), k))
     return jax.lax.fori_loop(0, -(-count // chunk), rank_chunk, empty)

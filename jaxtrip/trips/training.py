@@ -1,32 +1,31 @@
 """From data and a config to a trained workdir."""
 
 import concurrent.futures
+import contextlib
 import functools
-import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 import pandas as pd
 from jaxtyping import PyTree
 
-from jaxtrip.core.devices import Grid
+from jaxtrip.core.cluster import Cluster, meeting
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress, also_logging_to, log
-from jaxtrip.core.softmax import Blocking
 from jaxtrip.data.tables import Source
 from jaxtrip.trips.baselines import Baselines
-from jaxtrip.trips.batching import Batcher
 from jaxtrip.trips.config import Config, K
 from jaxtrip.trips.crossval import CrossValidator, require_finite
 from jaxtrip.trips.dataset import Dataset, load_dataset
-from jaxtrip.trips.folds import FoldChoice, parse_folds
+from jaxtrip.trips.folds import FoldChoice, name_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.scoring import Scorer
-from jaxtrip.trips.step import State, Stepper
+from jaxtrip.trips.step import State
 from jaxtrip.trips.validation import Validation
 from jaxtrip.trips.workdir import Workdir, default_path
 
@@ -38,6 +37,7 @@ def train(
     fold: FoldChoice = 0,
     workdir: PathLike | None = None,
     label: str | None = None,
+    cluster: Cluster | None = None,
 ) -> Recommender:
     """Trains the chosen folds, or goes on with them, and returns the workdir's ensemble.
 
@@ -47,13 +47,19 @@ def train(
         fold: 3, [0, 1] or "all".
         workdir: Where the run is kept; by default under runs/, named from the data and config.
         label: The start of that default name.
+        cluster: Spreads the folds over several processes that make this same call.
     """
     config, folds = config or Config(), parse_folds(fold)
     dataset = load_dataset(data, config.seed)
     if workdir is None:
         workdir = default_path(label or _label(data), dataset, config)
     run = Workdir.prepare(Path(workdir).expanduser(), dataset, config)
-    with run.claiming(folds), also_logging_to(run.log_file):
+    with contextlib.ExitStack() as stack:
+        with meeting(cluster) as (process, processes):
+            peers = [fold for place, fold in enumerate(folds) if place % processes != process]
+            folds = folds[process::processes]
+            stack.enter_context(run.claiming(folds))
+        stack.enter_context(also_logging_to(run.log_file))
         log.info(
             f"{run.data['trips']:,} trips, {run.data['stays']:,} stays, "
             f"{dataset.sizes[0] - 1:,} cities; workdir %s",
@@ -63,7 +69,9 @@ def train(
             if done := run.epochs_done(number):
                 log.info("fold %d: resuming from epoch %d of %d", number, done, config.epochs)
         if unfinished := sorted(set(folds) - set(run.finished_folds())):
-            _train_folds(run, dataset, unfinished)
+            _train_folds(run, dataset, unfinished, peers)
+    while _still_training(run, peers):
+        time.sleep(1)
     return Recommender(run)
 
 
@@ -94,7 +102,7 @@ class _FoldRun:
         if validation.epochs == run.config.epochs:
             out_of_fold = validation.out_of_fold(Baselines.fit(run.moves(), [self.fold]))
         else:
-            parts["training"] = {"params": state.params, "adam": state.adam._asdict()}
+            parts["training"] = {"params": state.params, "moments": state.moments}
         return functools.partial(run.save, self.fold, parts, validation.curve(), out_of_fold)
 
     @property
@@ -103,46 +111,68 @@ class _FoldRun:
         return self._validation.record["curve"][-1]
 
 
-def _train_folds(run: Workdir, dataset: Dataset, folds: Sequence[int]) -> None:
-    config, stays = run.config, dataset.stays
-    batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config)
-    grid = Grid.for_folds(len(folds), jax.local_devices(), most_per_device=10)
-    stepper = Stepper(run.model(dataset.vocabularies), Blocking())
-    validator = CrossValidator(dataset, batcher, stepper, grid)
+def _train_folds(
+    run: Workdir, dataset: Dataset, folds: Sequence[int], peers: Sequence[int]
+) -> None:
+    validator = CrossValidator(dataset, run.config, len(folds), jax.local_devices())
+    grid, last = validator.grid, run.config.epochs
+    log.info(
+        "compiling for %d %s, %d fold(s) at a time, decoder in %s",
+        *(len(grid.devices), grid.devices[0].platform.upper(), grid.size),
+        validator.plan.blocking.dtype,
+    )
     done = {fold: run.epochs_done(fold) for fold in folds}
-    steps = sum(config.epochs - epochs for epochs in done.values()) * batcher.steps_per_epoch
-    log.info("compiling for %d %s device(s)", len(grid.devices), grid.devices[0].platform)
+    steps = sum(last - epochs for epochs in done.values()) * validator.batcher.steps_per_epoch
     with Progress("training", steps) as progress:
         # Only folds that have come equally far can go on together.
         for epochs in sorted(set(done.values()), reverse=True):
             level = [fold for fold in folds if done[fold] == epochs]
             for start in range(0, len(level), grid.size):
                 group = [_FoldRun(run, dataset, fold) for fold in level[start : start + grid.size]]
-                _train_group(validator, group, range(epochs + 1, config.epochs + 1), progress)
+                after_epoch = functools.partial(_still_training, run, peers)
+                _train_group(validator, group, range(epochs + 1, last + 1), progress, after_epoch)
 
 
 def _train_group(
-    validator: CrossValidator, group: Sequence[_FoldRun], epochs: range, progress: Progress
+    validator: CrossValidator,
+    group: Sequence[_FoldRun],
+    epochs: range,
+    progress: Progress,
+    after_epoch: Callable[[], object],
 ) -> None:
     folds = [own.fold for own in group]
     validator.start(folds, [own.saved_state for own in group if own.saved_state])
     with concurrent.futures.ThreadPoolExecutor(max_workers=1) as saver:
-        saving: Iterable[None] = ()
+        saving: list[concurrent.futures.Future] = []
         for epoch in epochs:
             states = validator.run_epoch(epoch, progress.advance)
             saves = [own.finish_epoch(state) for own, state in zip(group, states, strict=True)]
-            list(saving)  # Waits for the epoch before, and raises what it raised.
-            saving = saver.map(operator.call, saves)
+            for earlier in saving:
+                earlier.result()
+            saving = [saver.submit(save) for save in saves]
             loss, accuracy, _ = np.mean([own.latest for own in group], axis=0)
             progress.say(
-                f"fold {','.join(map(str, folds))} epoch {epoch}/{epochs[-1]}: "
+                f"{name_folds(folds)}, epoch {epoch}/{epochs[-1]}: "
                 f"loss {loss:.4f}, validation accuracy@{K} {accuracy:.4f}"
             )
-        list(saving)
+            after_epoch()
+        for last in saving:
+            last.result()
+
+
+def _still_training(run: Workdir, peers: Sequence[int]) -> bool:
+    """Whether other processes are at work on their folds. One that has died is an error."""
+    idle = [fold for fold in peers if not run.is_claimed(fold)]
+    if lost := sorted(set(idle) - set(run.finished_folds())):
+        raise JaxtripError(
+            f"the process for {name_folds(lost)} has stopped, or does not share {run.path}. "
+            "Finished epochs are saved: run the same command again to resume"
+        )
+    return len(idle) < len(peers)
 
 
 def _from_saved(saved: PyTree) -> State:
-    return State(saved["params"], optax.ScaleByAdamState(**saved["adam"]), np.float32(0))
+    return State(saved["params"], saved["moments"], np.float32(0))
 
 
 def _label(data: Source) -> str:

@@ -146,6 +146,13 @@ class Workdir:
                     ) from None
             yield
 
+    def is_claimed(self, fold: int) -> bool:
+        try:
+            with self.claiming([fold]):
+                return False
+        except JaxtripError:
+            return True
+
     def _folder(self, fold: int) -> Path:
         return self.path / _FOLDS / str(fold)
 

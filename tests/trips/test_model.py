@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from jaxtrip import Config
+from jaxtrip.core.sampling import Proposal
 from jaxtrip.core.softmax import Blocking
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.trips.loss import loss, make_examples
-from jaxtrip.trips.model import decoder_bias, decoder_table
+from jaxtrip.trips.loss import Rivals, loss, make_examples
+from jaxtrip.trips.model import decoder_table, offered_items
 from tests.helpers import assert_trees_close, batch_of, random_model
 
 NO_FOLD = -1
@@ -19,10 +20,11 @@ def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
     return make_examples(model, counts, jnp.ones(64), codes, batch, key)
 
 
-def summed_loss_and_gradient(model, params, dataset, batch):
-    bias, examples = decoder_bias(dataset.counts(NO_FOLD)), examples_of(model, dataset, batch)
+def summed_loss_and_gradient(model, params, dataset, batch, rivals=None):
+    rivals = rivals or Rivals(offered_items(dataset.counts(NO_FOLD)).astype("f"))
+    examples = examples_of(model, dataset, batch)
     function = jax.jit(jax.value_and_grad(loss), static_argnums=(1, 4))
-    return function(params, model, examples, bias, Blocking(32), None)
+    return function(params, model, examples, rivals, Blocking(32), None)
 
 
 def logits_of(model, params, dataset, batch, codes=None):
@@ -115,6 +117,18 @@ def test_a_prediction_sees_only_its_own_past(dataset, cell):
         assert np.abs(prediction(seen) - prediction()).max() > 1e-3
 
 
+def test_a_sample_of_everything_gives_the_exact_loss_and_gradient(dataset):
+    """Every target is then an accidental hit, and would count twice if it were not masked."""
+    model, params = random_model(dataset, Config(width=16))
+    size, batch = dataset.sizes[0], batch_of([first_trips(dataset, 5)])
+    items, mass = Proposal.of_counts(dataset.counts(NO_FOLD)["item"], size).draw(
+        jax.random.key(0), size
+    )
+    sampled = summed_loss_and_gradient(model, params, dataset, batch, Rivals(mass, items))
+    exact = summed_loss_and_gradient(model, params, dataset, batch)
+    assert_trees_close(sampled, exact, rtol=1e-5, atol=1e-5)
+
+
 def test_training_shows_every_feature_as_unknown_but_never_a_target(dataset):
     model, _ = random_model(dataset, Config())
     batch = batch_of([[trip] for trip in first_trips(dataset, 400)])
@@ -133,4 +147,4 @@ def test_what_only_held_out_trips_hold_is_unknown_to_the_fold(dataset):
     shown = examples_of(model, dataset, batch, fold=0).steps.codes[..., 0]
     assert set(dataset.items) > trained_on
     assert set(np.ravel(shown)) <= trained_on | {UNKNOWN}
-    assert set(np.flatnonzero(decoder_bias(dataset.counts(0)) == 0)) == trained_on
+    assert set(np.flatnonzero(offered_items(dataset.counts(0)))) == trained_on

@@ -42,7 +42,7 @@ def test_without_a_concealed_row_nothing_is_known_of_the_next_stay(world, one_fo
     vocabularies, weights = workdir.vocabularies(), workdir.restore(0, "model")["model"]
     day = stay["checkin"].iloc[0]
     values = stay[["city_id", "hotel_country", "booker_country", "affiliate_id", "device_class"]]
-    values = [*values.iloc[0], day.weekday(), day.month, day.year]
+    values = [*values.iloc[0], day.day_of_week, day.month, day.year]
     values.append((stay["checkout"].iloc[0] - day).days)
     named = zip(workdir.features.current, values, strict=True)
     codes = [vocabularies[name].values.get_loc(str(value)) + 1 for name, value in named] + [0] * 5

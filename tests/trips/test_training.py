@@ -20,7 +20,8 @@ def contents(path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {},
+        {"precision": "bfloat16"},
+        {"softmax": "sampled", "negatives": 8},
         {"cell": "lstm", "tied": False, "weighting": "share"},
         {"mode": "many_to_one", "merge": "multiply"},
     ],

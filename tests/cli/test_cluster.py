@@ -1,0 +1,58 @@
+"""Two processes on loopback."""
+
+import contextlib
+import dataclasses
+import os
+import socket
+import subprocess
+
+import pandas as pd
+
+from tests.helpers import TINY, command, flags_of, run_on_one_device
+
+
+@contextlib.contextmanager
+def two_processes(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        cluster = f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"
+    pair = [
+        subprocess.Popen(
+            command(*arguments, *cluster, f"--process={number}"),
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for number in (0, 1)
+    ]
+    try:
+        yield pair
+    finally:
+        for process in pair:
+            process.kill()
+            process.communicate()
+
+
+def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder, tmp_path):
+    arguments = [f"--data={folder}", *flags_of(dataclasses.replace(TINY, epochs=10))]
+    shared = *arguments, "--fold=2,5", f"--workdir={tmp_path}/two"
+    with two_processes(*shared) as (coordinator, other):
+        assert any("epoch 3/10" in line for line in coordinator.stderr)
+        coordinator.kill()
+        message = other.communicate(timeout=200)[1]
+    assert other.returncode == 1
+    assert "the process for fold 2 has stopped" in message.splitlines()[-1]
+    assert "Traceback" not in message
+
+    with two_processes(*shared) as pair:
+        outputs = [process.communicate(timeout=200) for process in pair]
+    assert [process.returncode for process in pair] == [0, 0]
+    assert "fold 2: resuming from epoch" in outputs[0][1]
+    assert all("folds 2,5" in table for table, _ in outputs)
+
+    run_on_one_device(*arguments, "--fold=2,5", f"--workdir={tmp_path}/one")
+    for fold in (2, 5):
+        one, two = (
+            pd.read_csv(tmp_path / f"{run}/folds/{fold}/curve.csv") for run in ("one", "two")
+        )
+        pd.testing.assert_frame_equal(one, two, rtol=1e-3)
