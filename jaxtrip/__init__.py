@@ -7,15 +7,17 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.trips.config import Config
 
 if TYPE_CHECKING:
+    from jaxtrip.core.cluster import Cluster
     from jaxtrip.data.synthetic import generate
     from jaxtrip.trips.recommender import Recommender
     from jaxtrip.trips.submission import as_submission, score
     from jaxtrip.trips.training import train
 
-__all__ = ["Config", "JaxtripError", "Recommender", "as_submission", "generate", "score", "train"]
+__all__ = ["Cluster", "Config", "JaxtripError", "Recommender", "as_submission", "generate", "score", "train"]
 
 # Imported on first use, so that `jaxtrip --help` does not wait for JAX.
 _HOMES = {
+    "Cluster": "core.cluster",
     "Recommender": "trips.recommender",
     "as_submission": "trips.submission",
     "generate": "data.synthetic",
