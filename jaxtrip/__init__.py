@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from jaxtrip.trips.submission import as_submission, score
     from jaxtrip.trips.training import train
 
-__all__ = ["Cluster", "Config", "JaxtripError", "Recommender", "as_submission", "generate", "score", "train"]
+__all__ = [
+    "Cluster",
+    "Config",
+    "JaxtripError",
+    "Recommender",
+    "as_submission",
+    "generate",
+    "score",
+    "train",
+]
 
 # Imported on first use, so that `jaxtrip --help` does not wait for JAX.
 _HOMES = {

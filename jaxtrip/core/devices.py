@@ -12,6 +12,9 @@ import numpy as np
 import platformdirs
 from jaxtyping import PyTree
 
+_AXIS = "device"
+"""One name for pmap and for what it is given, or its own outputs would compile it again."""
+
 
 def cache_compilations() -> None:
     """Keeps compiled programs between commands, unless JAX has been given a cache already.
@@ -69,7 +72,7 @@ class Grid:
             return jax.tree.map(lambda x: x[None], function(state, own, shared))
 
         over_folds = jax.vmap(function, in_axes=(0, 0, None)) if self.per_device > 1 else alone
-        return jax.pmap(over_folds, devices=self.devices, donate_argnums=0)
+        return jax.pmap(over_folds, _AXIS, devices=self.devices, donate_argnums=0)
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         """One tree per fold, onto the devices. Spare places repeat the last fold."""
@@ -90,5 +93,5 @@ class Grid:
         return [jax.tree.map(lambda x, place=place: x[place, ...], flat) for place in range(count)]
 
     def _put(self, tree: PyTree) -> PyTree:
-        mesh = jax.sharding.Mesh(np.array(self.devices), "device")
-        return jax.device_put(tree, jax.NamedSharding(mesh, jax.P("device")))
+        mesh = jax.sharding.Mesh(np.array(self.devices), _AXIS)
+        return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(_AXIS)))

@@ -66,3 +66,13 @@ def test_the_plan_follows_the_devices_memory(gigabytes, cities, fewest, most):
     plan = plan_for(model, [Shape(12, 88, 1000, 1056)], device)
     assert fewest <= plan.folds_per_device <= most
     assert plan.blocking.dtype == "float32"
+
+
+def test_each_shape_compiles_once(dataset, caplog):
+    validator = CrossValidator(dataset, TINY, 1, jax.devices()[:1])
+    validator.start([0])
+    with jax.log_compiles():
+        for epoch in (1, 2):
+            validator.run_epoch(epoch, lambda steps: None)
+    compiled = [line for line in caplog.messages if line.startswith("Finished XLA compilation")]
+    assert len(compiled) == len(validator.batcher.shapes)
