@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.data.schema import Columns
 from jaxtrip.trips.config import Config
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Cluster",
+    "Columns",
     "Config",
     "JaxtripError",
     "Recommender",

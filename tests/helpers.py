@@ -74,3 +74,12 @@ def batch_of(rows, final_only=False):
 
 def assert_trees_close(actual, expected, **tolerance):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, **tolerance), actual, expected)
+
+
+def sessions(items_by_session):
+    rows = [
+        (session, step, item)
+        for session, items in items_by_session.items()
+        for step, item in enumerate(items)
+    ]
+    return pd.DataFrame(rows, columns=["session_id", "step", "item_id"])

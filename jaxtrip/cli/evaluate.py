@@ -11,6 +11,8 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "data", "The trips to score.")
     truth = "The cities that followed. Without it, each trip's last stay is the target."
     options.define_path(values, "truth", truth, required=False)
+    targets = "Score each trip's final stay, or all after its first."
+    flags.DEFINE_enum("targets", "final", ["final", "all"], targets, values)
     options.define_k(values)
     options.define_json(values)
 
@@ -20,5 +22,5 @@ def run(values: flags.FlagValues) -> None:
 
     cache_compilations()
     model = jaxtrip.Recommender.load(values.workdir)
-    report = model.evaluate(values.data, values.truth, values.k)
+    report = model.evaluate(values.data, values.truth, values.k, values.targets)
     options.show(values, {"folds": model.folds, **report.as_json()}, report)

@@ -15,6 +15,7 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
+    tuple: flags.DEFINE_list,
 }
 
 
@@ -34,7 +35,7 @@ def define_path(values: flags.FlagValues, name: str, meaning: str, required: boo
 
 
 def define_k(values: flags.FlagValues) -> None:
-    flags.DEFINE_integer("k", K, "Cities per trip.", flag_values=values)
+    flags.DEFINE_integer("k", K, "The length of each list.", flag_values=values)
 
 
 def define_json(values: flags.FlagValues) -> None:

@@ -27,5 +27,5 @@ def run(values: flags.FlagValues) -> None:
     submission = jaxtrip.as_submission(model.recommend(values.data, values.k))
     write_table(submission, values.output)
     figures = {"output": str(values.output), "trips": len(submission), "k": values.k}
-    text = f"Wrote {values.k} cities for each of {len(submission):,} trips to {values.output}."
+    text = f"Wrote the top {values.k} for each of {len(submission):,} trips to {values.output}."
     options.show(values, figures | {"folds": model.folds}, text)

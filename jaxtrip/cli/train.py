@@ -22,6 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
     options.define_config(values, jaxtrip.Config)
+    options.define_config(values, jaxtrip.Columns)
     distributed = "Spread the folds over the processes of a Slurm or Open MPI job."
     flags.DEFINE_bool("distributed", False, distributed, values)
     flags.DEFINE_string("coordinator", None, "Or by hand: process 0's HOST:PORT,", values)
@@ -39,8 +40,15 @@ def run(values: flags.FlagValues) -> None:
     config = jaxtrip.Config(**(_DEMO_SETTINGS | settings if is_demo else settings))
     by_hand = values.coordinator, values.processes, values.process
     cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
+    named = options.given_settings(values, jaxtrip.Columns)
+    columns = jaxtrip.Columns(**named) if named else None
     train = functools.partial(
-        jaxtrip.train, config=config, fold=values.fold, workdir=values.workdir, cluster=cluster
+        jaxtrip.train,
+        config=config,
+        columns=columns,
+        fold=values.fold,
+        workdir=values.workdir,
+        cluster=cluster,
     )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)

@@ -14,7 +14,7 @@ def describe(name: str, commands: Mapping[str, ModuleType], values: flags.FlagVa
         if flag.boolean:
             spelling = f"--{flag.name}" + f", --no{flag.name}" * bool(flag.default)
         else:
-            spelling = f"--{flag.name}={'...' if flag.default is None else flag.default}"
+            spelling = f"--{flag.name}={'...' if flag.default in (None, []) else flag.default}"
         lines.append(_entry(spelling, flag.help))
     lines.append(_entry("--flagfile=...", "A file of more flags, one to a line."))
     if name == "train":

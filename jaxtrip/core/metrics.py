@@ -17,6 +17,7 @@ class Scores:
     accuracy: float
     interval: tuple[float, float]
     mrr: float
+    ndcg: float
 
 
 def ranks_in(lists: np.ndarray, answers: np.ndarray) -> np.ndarray:
@@ -57,4 +58,5 @@ def summarise(ranks: np.ndarray) -> Scores:
         accuracy=hits / len(ranks),
         interval=wilson_interval(hits, len(ranks)),
         mrr=float(reciprocal(ranks).mean()),
+        ndcg=float((1 / np.log2(1 + ranks[ranks != MISS])).sum() / len(ranks)),
     )

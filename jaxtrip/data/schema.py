@@ -1,31 +1,77 @@
 """Which columns a log has, and what they mean."""
 
 import dataclasses
+import re
+from collections.abc import Hashable
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
     trip: str
     item: str
-    order: tuple[str, ...]
-    """Sort keys within a trip. Where all are dates, each is no earlier than the one before."""
+    order: str | None = None
+    """Numbers or times. Without it, stays are ordered by their two dates, a start and an end."""
     dates: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    known_next: tuple[str, ...] = ()
+    """The columns that are known of a stay before its item is."""
     concealed: str | None = None
-    """The item value that marks a stay whose item is to be predicted."""
+    """The item value that marks a stay whose item is to be predicted; "" is an empty cell."""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys((self.trip, self.item, *self.order, *self.dates, *self.categories))
-        )
+        named = self.trip, self.item, self.order, *self.dates, *self.categories, *self.numbers
+        return tuple(dict.fromkeys(name for name in named if name))
 
 
 BOOKINGS = Schema(
     trip="utrip_id",
     item="city_id",
-    order=("checkin", "checkout"),
     dates=("checkin", "checkout"),
     categories=("hotel_country", "booker_country", "affiliate_id", "device_class"),
+    known_next=("checkin", "checkout", "booker_country", "affiliate_id"),
     concealed="0",
 )
+
+
+def tidy_header(header: Hashable) -> str:
+    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Columns(Settings):
+    """The columns of a session log. Each field is also a flag of the same name."""
+
+    session_column: str = setting("session_id", "In a session log, the column of the session.")
+    order_column: str = setting("step", "Its order within a session: numbers or times.")
+    item_column: str = setting("item_id", "Its item.")
+    categorical: tuple[str, ...] = setting((), "Further columns to use as categories.")
+    numeric: tuple[str, ...] = setting((), "Further columns to use as numbers.")
+    dates: tuple[str, ...] = setting((), "Further columns to use as dates.")
+    known_next: tuple[str, ...] = setting((), "Those of them known of a step before its item is.")
+
+    def schema(self) -> Schema:
+        trip, item, order = map(
+            tidy_header, (self.session_column, self.item_column, self.order_column)
+        )
+        dates, categories, numbers, known = (
+            tuple(sorted(map(tidy_header, names)))
+            for names in (self.dates, self.categorical, self.numeric, self.known_next)
+        )
+        features = [*dates, *categories, *numbers]
+        # The order may be a feature too.
+        for names in ([trip, item, order], [trip, item, *features]):
+            if "" in names or len(set(names)) < len(names):
+                raise JaxtripError(
+                    f"each column needs a name and one role, not: {', '.join(names)}"
+                )
+        if stray := set(known) - set(features):
+            raise JaxtripError(f"known_next names {min(stray)}, which is not among the features")
+        return Schema(trip, item, order, dates, categories, numbers, known, "" if known else None)
+
+
+SESSIONS = Columns().schema()

@@ -8,9 +8,14 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.columns import date_columns, text_column
-from jaxtrip.data.schema import Schema
+from jaxtrip.core.hashing import hash_rows
+from jaxtrip.core.progress import log
+from jaxtrip.data.columns import date_columns, number_column, order_column, text_column
+from jaxtrip.data.schema import BOOKINGS, SESSIONS, Schema
 from jaxtrip.data.tables import Source, read_table
+
+ORDER = "(order)"
+"""The frame's name for the schema's order column, which may be a feature under its own."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,6 +58,10 @@ class Stays:
     def concealed(self) -> np.ndarray:
         return self.items.isna().to_numpy()
 
+    @property
+    def order_columns(self) -> tuple[str, ...]:
+        return (ORDER,) if self.schema.order else self.schema.dates
+
     def select(self, rows: np.ndarray) -> "Stays":
         return Stays(self.schema, self.frame.loc[rows].reset_index(drop=True))
 
@@ -68,20 +77,41 @@ class Stays:
         return Stays(self.schema, pd.DataFrame(columns))
 
 
-def read_stays(source: Source, schema: Schema) -> Stays:
-    """Reads, checks and orders a table. The result does not depend on the order of its rows."""
-    table = read_table(source, schema.columns)
+def read_stays(source: Source, schema: Schema | None = None) -> Stays:
+    """Reads, checks and orders a table. The result does not depend on the order of its rows.
+
+    Without a schema, the table is taken for bookings or a session log, whichever it is nearer.
+    """
+    candidates = [schema] if schema else [BOOKINGS, SESSIONS]
+    table = read_table(source, [name for own in candidates for name in own.columns])
+    schema = max(candidates, key=lambda own: np.isin(own.columns, table.frame.columns).mean())
     table.require(schema.columns)
-    ids = (schema.trip, schema.item)
     frame = pd.DataFrame(
-        {name: text_column(table, name, required=True) for name in ids}
-        | date_columns(table, schema.dates)
+        {
+            schema.trip: text_column(table, schema.trip, required=True),
+            schema.item: text_column(table, schema.item, required=schema.concealed != ""),
+        }
+        | ({ORDER: order_column(table, schema.order)} if schema.order else {})
+        | date_columns(table, schema.dates, required=not schema.order)
         | {name: text_column(table, name) for name in schema.categories}
+        | {name: number_column(table, name) for name in schema.numbers}
     )
-    for earlier, later in zip(schema.order, schema.order[1:], strict=False):
-        table.refuse(frame[later] < frame[earlier], later, f"is before its {earlier}")
     if schema.concealed in frame[schema.item].cat.categories:
         frame[schema.item] = frame[schema.item].cat.remove_categories([schema.concealed])
-    # Stays on the same dates go by their other columns, with a concealed one last.
-    keys = [schema.trip, *schema.order, schema.item, *schema.categories]
-    return Stays(schema, frame.sort_values(keys, na_position="last", ignore_index=True))
+    if not schema.order:
+        start, end = schema.dates
+        table.refuse(frame[end] < frame[start], end, f"is before its {start}")
+    return _in_order(Stays(schema, frame))
+
+
+def _in_order(unordered: Stays) -> Stays:
+    """Ties go by a hash, since going by item would be a pattern to learn. Concealed comes last."""
+    frame, trip = unordered.frame, unordered.schema.trip
+    keys = [frame[trip].cat.codes, *(frame[name] for name in unordered.order_columns)]
+    rows = np.lexsort([hash_rows(frame), unordered.concealed, *reversed(keys)])
+    ties = np.all([np.diff(key.to_numpy()[rows]).astype(bool) == 0 for key in keys], axis=0).sum()
+    if ties:
+        log.info(
+            "%s rows tie with another of their %s, so their order is arbitrary", f"{ties:,}", trip
+        )
+    return Stays(unordered.schema, frame.iloc[rows].reset_index(drop=True))

@@ -3,10 +3,9 @@
 import csv
 import dataclasses
 import lzma
-import re
 import zipfile
 import zlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +15,7 @@ import pyarrow
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike, replacing
+from jaxtrip.data.schema import tidy_header
 
 Source = PathLike | pd.DataFrame
 
@@ -63,10 +63,6 @@ class Table:
             f"{self.name}, row {self.frame.index[row]}, column {column}: {shown} {problem}"
             + (f" (and {others:,} more)" if others else "")
         )
-
-
-def tidy_header(header: Hashable) -> str:
-    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
 
 
 def read_table(source: Source, expected: Sequence[str]) -> Table:

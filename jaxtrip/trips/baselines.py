@@ -1,56 +1,99 @@
-"""What counting alone achieves: popularity, and the last city's commonest successors."""
+"""What counting alone achieves. Each baseline scores a few items, and popularity ranks the rest."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
+from scipy.sparse import csr_array, diags_array
 
-from jaxtrip.core.metrics import ranks_in
-from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.trips.dataset import Dataset
-from jaxtrip.trips.folds import trained_by
+from jaxtrip.core.metrics import MISS
+from jaxtrip.trips.counts import History, Tallies, largest, shares
+from jaxtrip.trips.packing import spread
 
+_QUESTIONS_AT_ONCE = 2048
+_DECAY = 0.8
+_NEIGHBOURS, _TRIPS_SAMPLED_PER_ITEM = 100, 500
 
-def count_moves(dataset: Dataset) -> pd.DataFrame:
-    """Moves between cities, counted by the fold that holds them out.
-
-    A trip's first stay is a move from `UNKNOWN`, so that the arrivals are the stays.
-    """
-    origins = np.where(dataset.stays.positions > 0, np.roll(dataset.items, 1), UNKNOWN)
-    moves = pd.DataFrame({"fold": dataset.fold_of_row, "origin": origins, "item": dataset.items})
-    return moves.value_counts(sort=False).reset_index()
+Baseline = Callable[[History], csr_array]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Baselines:
-    popular: np.ndarray
-    successors: pd.DataFrame
-    """Origin and item, each origin's commonest first. Popularity breaks ties."""
+def popularity(tallies: Tallies) -> Baseline:
+    return lambda history: csr_array((len(history), tallies.size))
 
-    @classmethod
-    def fit(cls, moves: pd.DataFrame, folds: Sequence[int]) -> "Baselines":
-        """On the trips that any of `folds` trained on."""
-        moves = moves[trained_by(folds, moves["fold"].to_numpy())]
-        stays = np.bincount(moves["item"], moves["count"])
-        pairs = moves[moves["origin"] != UNKNOWN].groupby(["origin", "item"])["count"].sum()
-        origins, items = (pairs.index.get_level_values(level) for level in (0, 1))
-        order = np.lexsort((-stays[items], -pairs.to_numpy()))
-        return cls(
-            popular=np.argsort(-stays, kind="stable")[: np.count_nonzero(stays)],
-            successors=pd.DataFrame({"origin": origins[order], "item": items[order]}),
+
+def transitions(tallies: Tallies) -> Baseline:
+    """The share of each item among the last one's successors."""
+    successors = shares(tallies.transitions)
+    return lambda history: history.matrix(history.ages == 0, tallies.size) @ successors
+
+
+def booking_rule(tallies: Tallies, k: int) -> Baseline:
+    """The first city, the last, the last one's successors, then its country's most popular."""
+    successors, local = transitions(tallies), shares(largest(tallies.by_region, k))
+
+    def score(history: History) -> csr_array:
+        is_last, after = history.ages == 0, successors(history)
+        return (
+            history.matrix(8 * history.is_first + 4 * is_last, tallies.size)
+            .maximum(after + after.sign())
+            .maximum(history.matrix(is_last, tallies.region_count, of_regions=True) @ local)
         )
 
-    def ranks(self, last_items: np.ndarray, answers: np.ndarray, k: int) -> dict[str, np.ndarray]:
-        """Where each baseline's list of k puts the answers."""
-        origins, of_question = np.unique(last_items, return_inverse=True)
-        popular = self.popular[:k]
-        fillers = pd.MultiIndex.from_product([origins, popular], names=["origin", "item"])
-        own = self.successors[self.successors["origin"].isin(origins)]
-        candidates = pd.concat([own, fillers.to_frame(index=False)]).drop_duplicates()
-        best = candidates.groupby("origin").head(len(popular)).sort_values("origin", kind="stable")
-        lists = best["item"].to_numpy().reshape(len(origins), -1)
-        return {
-            "popularity": ranks_in(popular[None], answers),
-            "transitions": ranks_in(lists[of_question], answers),
-        }
+    return score
+
+
+def summed_shares(tallies: Tallies) -> Baseline:
+    """The successors' shares plus, decayed by age, each given item's co-occurrence shares."""
+    successors = transitions(tallies)
+    return lambda history: (
+        successors(history)
+        + history.matrix(_DECAY**history.ages, tallies.size) @ tallies.cooccurrence_shares
+    )
+
+
+def session_knn(tallies: Tallies) -> Baseline:
+    """The items of the most similar training trips, each weighed by its cosine similarity."""
+    members = tallies.membership
+    sampled = largest(csr_array(members.T), _TRIPS_SAMPLED_PER_ITEM)
+    unit_trips = sampled @ diags_array(members.sum(axis=1) ** -0.5)
+
+    def score(history: History) -> csr_array:
+        # The question's own length would scale all its scores alike, so it is left out.
+        given = history.matrix(np.ones(len(history.items)), tallies.size).sign()
+        return largest(given @ unit_trips, _NEIGHBOURS) @ members
+
+    return score
+
+
+def baseline_ranks(
+    tallies: Tallies, history: History, answers: np.ndarray, k: int, quick: bool = False
+) -> dict[str, np.ndarray]:
+    """Where each baseline's list of k puts the answers. `quick` leaves out the two slow ones."""
+    baselines = {"popularity": popularity(tallies), "transitions": transitions(tallies)}
+    if tallies.region_count > 1:
+        baselines["booking_rule"] = booking_rule(tallies, k)
+    if not quick:
+        baselines |= {"shares": summed_shares(tallies), "session_knn": session_knn(tallies)}
+    runs = [np.s_[n : n + _QUESTIONS_AT_ONCE] for n in range(0, len(answers), _QUESTIONS_AT_ONCE)]
+    return {
+        name: np.concatenate(
+            [_ranks(score(history[run]), answers[run], tallies, k) for run in runs]
+        )
+        for name, score in baselines.items()
+    }
+
+
+def _ranks(scores: csr_array, answers: np.ndarray, tallies: Tallies, k: int) -> np.ndarray:
+    """Counts the items ahead of each answer, by score and then by popularity."""
+    rows, _ = spread(np.diff(scores.indptr))
+    real = tallies.stays[scores.indices] > 0
+    rows, items, values = rows[real], scores.indices[real], scores.data[real]
+
+    def per_question(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(rows, weights, minlength=len(answers))
+
+    own, places = per_question(values * (items == answers[rows])), tallies.popularity_rank[answers]
+    more_popular = tallies.popularity_rank[items] < places[rows]
+    scored_ahead = per_question((values > own[rows]) | ((values == own[rows]) & more_popular))
+    unscored_ahead = np.where(own > 0, 0, places - per_question(more_popular))
+    ranks = (1 + scored_ahead + unscored_ahead).astype(int)
+    return np.where((ranks <= k) & (tallies.stays[answers] > 0), ranks, MISS)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtrip.trips import packing
-from jaxtrip.trips.config import FOLDS, Config
-from jaxtrip.trips.packing import EMPTY, Rows
+from jaxtrip.trips.config import FOLDS, LONGEST_CONTEXT, Config
+from jaxtrip.trips.packing import EMPTY, Rows, spread
 
 BATCHES_PER_DISPATCH = 32
 _FEW_BATCHES = 24
@@ -42,11 +42,12 @@ class Batcher:
         self, starts: np.ndarray, lengths: np.ndarray, folds: np.ndarray, config: Config
     ) -> None:
         """`lengths` counts each trip's targets, one fewer than its stays."""
+        starts, lengths, folds = _cut_long_trips(starts, lengths, folds, config)
         self._starts, self._lengths, self._folds = starts.astype(np.int32), lengths, folds
         self._config = config
         slots = config.batch_size * lengths.mean()
         ladder = packing.row_lengths(lengths, few_slots=int(_FEW_BATCHES * slots))
-        packed = [packing.pack(self._training_lengths(fold), ladder) for fold in range(FOLDS)]
+        packed = [packing.pack(self.training_lengths(fold), ladder) for fold in range(FOLDS)]
         self._dealt: list[list[Rows]] = []
         self.shapes: list[Shape] = []
         for row_length, of_folds in zip(ladder, zip(*packed, strict=True), strict=True):
@@ -65,7 +66,7 @@ class Batcher:
         """Stacks of `BATCHES_PER_DISPATCH` batches, each with how many of them are in use."""
         seed = self._config.seed
         rng = np.random.default_rng([seed, epoch, fold + 1])
-        starts = self._starts[packing.swap_equals(self._training_lengths(fold), rng)]
+        starts = self._starts[packing.swap_equals(self.training_lengths(fold), rng)]
         common = np.random.default_rng([seed, epoch, 0])
         rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
         orders = [common.permutation(shape.batches) for shape in self.shapes]
@@ -95,5 +96,17 @@ class Batcher:
             return filled
         return filled & (rows.position == self._lengths[rows.sequence] - 1)
 
-    def _training_lengths(self, fold: int) -> np.ndarray:
+    def training_lengths(self, fold: int) -> np.ndarray:
+        """Each trip's targets, or 0 if the fold holds it out."""
         return np.where(self._folds == fold, 0, self._lengths)
+
+
+def _cut_long_trips(
+    starts: np.ndarray, lengths: np.ndarray, folds: np.ndarray, config: Config
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Into pieces counted from the end, which between them keep every scored target."""
+    pieces = -(-lengths // LONGEST_CONTEXT) if config.mode == "many_to_many" else np.sign(lengths)
+    trips, places = spread(pieces)
+    ends = lengths[trips] - places * LONGEST_CONTEXT
+    kept = np.minimum(ends, LONGEST_CONTEXT)
+    return starts[trips] + ends - kept, kept, folds[trips]

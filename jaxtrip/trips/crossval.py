@@ -10,7 +10,7 @@ from jaxtrip.core.devices import Grid
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.sampling import Proposal
 from jaxtrip.trips.batching import Batch, Batcher
-from jaxtrip.trips.config import Config
+from jaxtrip.trips.config import LONGEST_CONTEXT, Config
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import ITEM
 from jaxtrip.trips.loss import position_weights, sample_size
@@ -66,10 +66,11 @@ class CrossValidator:
             require_finite(loss, fold, epoch)
 
     def _describe(self, fold: int) -> Fold:
-        targets = self._dataset.stays.lengths - 1
-        trained = targets[self._dataset.folds != fold]
+        lengths = self.batcher.training_lengths(fold)
         # Scaled by the epoch and not by the batch, so a target weighs the same in any batch.
-        weights = position_weights(trained, targets.max(), self._stepper.model.config)
+        weights = position_weights(
+            lengths[lengths > 0], LONGEST_CONTEXT, self._stepper.model.config
+        )
         counts = self._dataset.counts(fold)
         negatives = sample_size(self._stepper.model)
         proposal = Proposal.of_counts(counts[ITEM], negatives) if negatives else None

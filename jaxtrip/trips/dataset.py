@@ -10,11 +10,11 @@ from jaxtrip.core.progress import log
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.hashes import fingerprint
-from jaxtrip.data.schema import BOOKINGS
+from jaxtrip.data.schema import BOOKINGS, Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.data.tables import Source
 from jaxtrip.trips.config import FOLDS
-from jaxtrip.trips.features import PAPER_FEATURES, FeatureSet, Vocabularies
+from jaxtrip.trips.features import FeatureSet, Vocabularies, features_for
 from jaxtrip.trips.folds import NEVER_HELD_OUT, deal_folds
 
 
@@ -58,23 +58,25 @@ class Dataset:
         return counts
 
 
-def load_dataset(data: Source, seed: int) -> Dataset:
+def load_dataset(data: Source, seed: int, schema: Schema | None = None) -> Dataset:
     """From a folder, the visible part of each test trip joins the training trips of every fold."""
-    stays = _with_targets(read_stays(challenge.file_or_part(data, challenge.TRAIN), BOOKINGS))
+    stays = _with_targets(read_stays(challenge.file_or_part(data, challenge.TRAIN), schema))
     if len(stays.starts) < FOLDS:
         raise JaxtripError(
             f"{FOLDS} folds need at least {FOLDS} trips of two or more stays, "
             f"and the data has {len(stays.starts)}"
         )
     folds = deal_folds(stays.lengths, seed)
-    if test_file := challenge.find_part(data, challenge.TEST):
+    # Only the challenge's test trips conceal their targets. Any other log's would leak.
+    if stays.schema == BOOKINGS and (test_file := challenge.find_part(data, challenge.TEST)):
         # Their last visible stay does not end the trip, so they would distort validation.
-        visible = _with_targets(read_stays(test_file, BOOKINGS))
+        visible = _with_targets(read_stays(test_file, stays.schema))
         stays = stays.followed_by(visible)
         folds = np.pad(folds, (0, len(visible.starts)), constant_values=NEVER_HELD_OUT)
-    vocabularies = PAPER_FEATURES.fit(stays)
-    codes = PAPER_FEATURES.encode(stays, vocabularies)
-    return Dataset(stays, PAPER_FEATURES, vocabularies, codes, folds)
+    features = features_for(stays.schema)
+    vocabularies = features.fit(stays)
+    codes = features.encode(stays, vocabularies)
+    return Dataset(stays, features, vocabularies, codes, folds)
 
 
 def _with_targets(stays: Stays) -> Stays:

@@ -10,7 +10,7 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.hashes import target_hashes
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.folds import trained_by
-from jaxtrip.trips.questions import Questions, final_stays, next_stays
+from jaxtrip.trips.questions import Questions, final_stays, next_stays, stays_at
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,20 +25,39 @@ class Exam:
         return Exam(self.questions[~dropped], self.answers[~dropped], left_out)
 
 
-def set_exam(stays: Stays, truth: pd.Series | None) -> Exam:
-    """With a truth, the questions that `predict` answers; without, each trip's last stay."""
+def set_exam(stays: Stays, truth: pd.Series | None, targets: str) -> Exam:
+    """The final targets are those that `predict` answers or, without a truth, the last stays."""
+    if targets not in ("final", "all"):
+        raise JaxtripError(f"targets must be final or all, not {targets!r}")
+    final = _visible_finals(stays) if truth is None else _concealed_finals(stays, truth)
+    if targets == "final":
+        if truth is None and final.left_out["without_truth"] == len(stays.starts):
+            raise JaxtripError(
+                "every trip has a concealed stay: give the answers with --truth=FILE"
+            )
+        return final
+    concealed_so_far = pd.Series(stays.concealed).groupby(stays.trip_of_row).cummax().to_numpy()
+    rows = np.flatnonzero((stays.positions > 0) & ~concealed_so_far)
+    questions, answers = stays_at(stays, rows), stays.items.iloc[rows].astype("str")
     if truth is not None:
-        answers = truth.reindex(stays.trip_ids)
-        if answers.isna().all():
-            raise JaxtripError(f"the truth has no {stays.schema.trip} in common with the data")
-        exam = Exam(next_stays(stays), answers, {"not_in_data": len(truth) - int(answers.count())})
-        return exam.without(answers.isna().to_numpy(), "without_truth")
-    concealed = np.logical_or.reduceat(stays.concealed, stays.starts)
-    if concealed.all():
-        raise JaxtripError("every trip has a concealed stay: give the answers with --truth=FILE")
+        pairs = zip(*map(dataclasses.astuple, (questions, final.questions)), strict=True)
+        questions = Questions(*map(np.concatenate, pairs))
+        answers = pd.concat([answers, final.answers])
+    return Exam(questions.live(), answers, final.left_out)
+
+
+def _concealed_finals(stays: Stays, truth: pd.Series) -> Exam:
+    answers = truth.reindex(stays.trip_ids)
+    if answers.isna().all():
+        raise JaxtripError(f"the truth has no {stays.schema.trip} in common with the data")
+    exam = Exam(next_stays(stays), answers, {"not_in_data": len(truth) - int(answers.count())})
+    return exam.without(answers.isna().to_numpy(), "without_truth")
+
+
+def _visible_finals(stays: Stays) -> Exam:
     questions = final_stays(stays)
     exam = Exam(questions, stays.items.iloc[questions.following], {})
-    exam = exam.without(concealed, "without_truth")
+    exam = exam.without(np.logical_or.reduceat(stays.concealed, stays.starts), "without_truth")
     return exam.without(exam.questions.history == 0, "without_history")
 
 

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
+from jaxtrip.data.schema import BOOKINGS, Schema
 from jaxtrip.data.stays import Stays
 
 ITEM = "item"
 _LONGEST_SPAN = 30
+_QUANTILES = 16
 
 Vocabularies = Mapping[str, Vocabulary]
 
@@ -23,7 +25,7 @@ Vocabularies = Mapping[str, Vocabulary]
 class Field:
     name: str
     kind: str
-    """How the value follows from the columns: a key of `_DERIVATIONS`."""
+    """How the value follows from the columns: "quantile", or a key of `_DERIVATIONS`."""
     columns: tuple[str, ...]
     width: int | None = None
     """None is the model's own width."""
@@ -36,6 +38,8 @@ class FeatureSet:
     current: tuple[str, ...]
     following: tuple[str, ...]
     """The fields of the next stay that are known before its item is."""
+    region: str | None = None
+    """The field that says where an item is, if one does."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -53,7 +57,8 @@ class FeatureSet:
         """Codes, [stay + 1, field]. The extra last row is a stay of which nothing is known."""
         codes = np.full((len(stays) + 1, len(self.fields)), UNKNOWN, np.int32)
         for place, field in enumerate(self.fields):
-            codes[:-1, place] = vocabularies[field.name].encode(_values(field, stays))
+            vocabulary = vocabularies[field.name]
+            codes[:-1, place] = vocabulary.encode(_values(field, stays, vocabulary))
         return codes
 
 
@@ -75,7 +80,25 @@ PAPER_FEATURES = FeatureSet(
         *("weekday", "month", "year", "nights"),
     ),
     following=("gap", "weekday", "nights", "booker_country", "affiliate"),
+    region="hotel_country",
 )
+
+
+def features_for(schema: Schema) -> FeatureSet:
+    if schema == BOOKINGS:
+        return PAPER_FEATURES
+    kinds = [
+        *(("text", name, 25) for name in schema.categories),
+        *(("quantile", name, 10) for name in schema.numbers),
+        *((kind, name, 10) for name in schema.dates for kind in ("weekday", "month")),
+    ]
+    # Numbered, since a field's name becomes a key in checkpoints and a column's may be anything.
+    extra = [
+        Field(f"{kind}_{n}", kind, (name,), width) for n, (kind, name, width) in enumerate(kinds)
+    ]
+    fields = (Field(ITEM, "text", (schema.item,)), *extra)
+    following = tuple(field.name for field in extra if field.columns[0] in schema.known_next)
+    return FeatureSet(fields, tuple(field.name for field in fields), following)
 
 
 def _days(start: pd.Series, end: pd.Series) -> pd.Series:
@@ -94,7 +117,21 @@ _DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
 }
 
 
-def _values(field: Field, stays: Stays) -> pd.Series:
+def _bins(numbers: pd.Series, fitted: Vocabulary | None) -> pd.Series:
+    """Each number's bin, named by its lower edge. The outer bins are open-ended."""
+    if fitted is None:
+        levels = np.arange(_QUANTILES) / _QUANTILES
+        edges = np.unique(numbers.quantile(levels, interpolation="lower").dropna())
+    else:
+        edges = np.sort(fitted.values.astype(float))
+    places = np.maximum(np.searchsorted(edges, numbers, side="right"), 1).clip(max=len(edges)) - 1
+    names = pd.Index([repr(float(edge)) for edge in edges], dtype="str")
+    return pd.Series(pd.Categorical.from_codes(np.where(numbers.isna(), -1, places), names))
+
+
+def _values(field: Field, stays: Stays, fitted: Vocabulary | None = None) -> pd.Series:
+    if field.kind == "quantile":
+        return _bins(stays.frame[field.columns[0]], fitted)
     columns = (stays.frame[name] for name in field.columns)
     values = _DERIVATIONS[field.kind](stays, *columns).astype("category")
     if field.kind == "text":

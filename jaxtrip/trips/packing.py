@@ -39,6 +39,12 @@ class Rows:
         return Rows(dealt(self.sequence, EMPTY), dealt(self.position, 0))
 
 
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[2, 0, 3] gives the owners [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2]."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
 def row_lengths(lengths: np.ndarray, few_slots: int) -> list[int]:
     """One length for nearly all sequences, and longer ones for the tail.
 

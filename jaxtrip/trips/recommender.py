@@ -15,13 +15,15 @@ from jaxtrip.data import challenge
 from jaxtrip.data.columns import as_in_frame
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.data.tables import Source
-from jaxtrip.trips.baselines import Baselines
+from jaxtrip.trips.baselines import baseline_ranks
+from jaxtrip.trips.batching import BLANK
 from jaxtrip.trips.config import FOLDS, K
+from jaxtrip.trips.counts import History, Tallies
 from jaxtrip.trips.evaluation import set_exam, without_known_targets
 from jaxtrip.trips.features import ITEM
 from jaxtrip.trips.folds import name_folds
 from jaxtrip.trips.questions import Questions, next_stays
-from jaxtrip.trips.report import MODEL, Report
+from jaxtrip.trips.report import LIVE, MODEL, Report
 from jaxtrip.trips.scoring import Lists, Scorer
 from jaxtrip.trips.submission import read_truth
 from jaxtrip.trips.workdir import Workdir
@@ -71,21 +73,30 @@ class Recommender:
             }
         )
 
-    def evaluate(self, data: Source, truth: Source | None = None, k: int = K) -> Report:
+    def evaluate(
+        self, data: Source, truth: Source | None = None, k: int = K, targets: str = "final"
+    ) -> Report:
         """Scores against `truth` or, without one, on each trip's last stay.
 
+        With `targets="all"` it scores every prefix, knowing nothing of the next stay.
         Targets that the run has seen are left out and counted.
         """
         self._check_k(k)
         stays = self._read(data)
         truth = challenge.find_part(data, challenge.TRUTH) if truth is None else truth
-        exam = set_exam(stays, None if truth is None else read_truth(truth, stays.schema))
+        exam = set_exam(stays, None if truth is None else read_truth(truth, stays.schema), targets)
         exam = without_known_targets(exam, stays, self.workdir.targets(), self.folds)
         questions, ranks = exam.questions, {}
         if len(questions):
             codes, answers = self._encode(stays), self._vocabularies[ITEM].encode(exam.answers)
-            ranks[MODEL] = metrics.worst_ranks_in(*self._rank(codes, questions, k + 1), answers, k)
-            ranks |= self._baselines.ranks(codes[questions.last, 0], answers, k)
+            features, asked = self.workdir.features, {MODEL: questions}
+            if features.following and (questions.following != BLANK).any():
+                asked[LIVE] = questions.live()
+            for name, own in asked.items():
+                ranks[name] = metrics.worst_ranks_in(*self._rank(codes, own, k + 1), answers, k)
+            ranks |= baseline_ranks(
+                self._tallies, History.of(questions, codes, features), answers, k
+            )
         title = f"{len(questions):,} targets, scored by {name_folds(self.folds)}"
         return Report.of_ranks(title, k, ranks, questions.history + 1, exam.left_out)
 
@@ -97,17 +108,17 @@ class Recommender:
         table = pd.concat(self.workdir.out_of_fold_ranks(fold) for fold in folds)
         stays = table.pop("stays").to_numpy()
         ranks = {str(name).removeprefix("rank_"): own.to_numpy() for name, own in table.items()}
-        title = f"Out of fold: the final city of {len(table):,} trips, {name_folds(folds)}"
+        title = f"Out of fold: the last step of {len(table):,} trips, {name_folds(folds)}"
         return Report.of_ranks(title, K, ranks, stays)
 
     @functools.cached_property
-    def _baselines(self) -> Baselines:
-        return Baselines.fit(self.workdir.moves(), self.folds)
+    def _tallies(self) -> Tallies:
+        return Tallies(self.workdir.routes(), self.folds)
 
     def _check_k(self, k: int) -> None:
         most = self._scorer.offered
         if not isinstance(k, numbers.Integral) or not 1 <= k <= most:
-            raise JaxtripError(f"k must be from 1 to {most:,}, the cities trained on, not {k!r}")
+            raise JaxtripError(f"k must be from 1 to {most:,}, the items trained on, not {k!r}")
 
     def _read(self, data: Source) -> Stays:
         return read_stays(challenge.file_or_part(data, challenge.TEST), self.workdir.schema)

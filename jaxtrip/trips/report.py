@@ -9,6 +9,8 @@ import numpy as np
 from jaxtrip.core.metrics import Scores, summarise
 
 MODEL = "model"
+LIVE = "live"
+"""The model again, told nothing of the stay to predict, where MODEL was told something."""
 _LONGEST_GROUP = 10
 
 
@@ -60,23 +62,29 @@ class Report:
         return "\n".join(lines)
 
     def _overall_table(self) -> list[str]:
-        return [f"{'':<13}{f'accuracy@{self.k}':>11}{'95% interval':>19}{f'MRR@{self.k}':>9}"] + [
-            f"{name:<13}{own.accuracy:>11.4f}"
-            f"{own.interval[0]:>9.4f} to {own.interval[1]:.4f}{own.mrr:>9.4f}"
+        accuracy, mrr, ndcg = (f"{name}@{self.k}" for name in ("accuracy", "MRR", "NDCG"))
+        return [f"{'':<15}{accuracy:>12}{'95% interval':>19}{mrr:>9}{ndcg:>9}"] + [
+            f"{self._label(name):<15}{own.accuracy:>12.4f}"
+            f"{own.interval[0]:>9.4f} to {own.interval[1]:.4f}{own.mrr:>9.4f}{own.ndcg:>9.4f}"
             for name, own in self.scores.items()
         ]
 
     def _length_table(self) -> list[str]:
         groups = self.by_length.values()
-        rows: dict[str, list] = {
-            "stays": list(self.by_length),
-            "targets": [own[MODEL].targets for own in groups],
-        }
-        rows |= {name: [f"{own[name].accuracy:.3f}" for own in groups] for name in self.scores}
-        return [f"{name:<13}" + "".join(f"{cell:>7}" for cell in row) for name, row in rows.items()]
+        rows: dict[str, list] = {"length": list(self.by_length)}
+        rows["targets"] = [own[MODEL].targets for own in groups]
+        for name in (MODEL, "popularity", "transitions"):
+            rows[self._label(name)] = [f"{own[name].accuracy:.3f}" for own in groups]
+        return [f"{name:<15}" + "".join(f"{cell:>7}" for cell in row) for name, row in rows.items()]
+
+    def _label(self, name: str) -> str:
+        labels = {MODEL: "model, contest", LIVE: "model, live"} if LIVE in self.scores else {}
+        return labels.get(name, name)
 
 
 def _scores_json(scores: Mapping[str, Scores]) -> dict[str, Any]:
-    baselines = {name: dataclasses.asdict(own) for name, own in scores.items()}
+    others = {name: dataclasses.asdict(own) for name, own in scores.items()}
     nothing = {field.name: None for field in dataclasses.fields(Scores)} | {"targets": 0}
-    return {**baselines.pop(MODEL, nothing), "baselines": baselines}
+    model = others.pop(MODEL, nothing)
+    both = {"contest": model, LIVE: others.pop(LIVE)} if LIVE in others else {}
+    return {**model, "hit_rate": model["accuracy"], **both, "baselines": others}

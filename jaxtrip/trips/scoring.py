@@ -44,6 +44,7 @@ class Scorer:
         advance: Callable[[int], None] = lambda questions: None,
     ) -> Lists:
         """The best k cities for each question, or all that are `offered` if those are fewer."""
+        questions = questions.recent()
         k, lengths = min(k, self.offered), np.maximum(questions.history, 1)
         lists = Lists(np.zeros((len(questions), k), np.int32), np.zeros((len(questions), k), "f"))
         for rows in _batches(lengths):

@@ -10,7 +10,7 @@ from jaxtrip.core import metrics
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data import challenge
 from jaxtrip.data.columns import text_column
-from jaxtrip.data.schema import BOOKINGS, Schema
+from jaxtrip.data.schema import BOOKINGS, SESSIONS, Schema
 from jaxtrip.data.tables import Source, Table, read_table
 
 
@@ -32,9 +32,9 @@ def read_truth(source: Source, schema: Schema) -> pd.Series:
 
 def score(predictions: Source, truth: Source) -> dict[str, Any]:
     """Scores every trip of the truth. One that has no prediction is a miss."""
-    schema = BOOKINGS
+    table = read_table(predictions, (BOOKINGS.trip, SESSIONS.trip, "_1", "_2"))
+    schema = _schema_of(table)
     answers = read_truth(truth, schema)
-    table = read_table(predictions, (schema.trip, f"{schema.item}_1"))
     names = (f"{schema.item}_{place}" for place in itertools.count(1))
     columns = list(itertools.takewhile(table.frame.columns.__contains__, names))
     table.require((schema.trip, *(columns or [f"{schema.item}_1"])))
@@ -50,6 +50,16 @@ def score(predictions: Source, truth: Source) -> dict[str, Any]:
         "without_prediction": int((rows < 0).sum()),
         "without_truth": len(lists) - int((rows >= 0).sum()),
     }
+
+
+def _schema_of(predictions: Table) -> Schema:
+    """The challenge's if its columns are there, and otherwise ID, ITEM_1, ITEM_2, ..."""
+    names = list(predictions.frame.columns)
+    firsts = [place for place, name in enumerate(names) if place and name.endswith("_1")]
+    if BOOKINGS.trip in names or not firsts:
+        return BOOKINGS
+    trip = SESSIONS.trip if SESSIONS.trip in names else names[firsts[0] - 1]
+    return Schema(trip, names[firsts[0]].removesuffix("_1"))
 
 
 def _trip_ids(table: Table, schema: Schema) -> pd.Index:

@@ -17,14 +17,16 @@ from jaxtrip.core.cluster import Cluster, meeting
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress, also_logging_to, log
+from jaxtrip.data.schema import Columns
 from jaxtrip.data.tables import Source
-from jaxtrip.trips.baselines import Baselines
 from jaxtrip.trips.config import Config, K
+from jaxtrip.trips.counts import Tallies
 from jaxtrip.trips.crossval import CrossValidator, require_finite
 from jaxtrip.trips.dataset import Dataset, load_dataset
 from jaxtrip.trips.folds import FoldChoice, name_folds, parse_folds
+from jaxtrip.trips.questions import Questions
 from jaxtrip.trips.recommender import Recommender
-from jaxtrip.trips.scoring import Scorer
+from jaxtrip.trips.scoring import Lists, Scorer
 from jaxtrip.trips.step import State
 from jaxtrip.trips.validation import Validation
 from jaxtrip.trips.workdir import Workdir, default_path
@@ -34,6 +36,7 @@ def train(
     data: Source,
     config: Config | None = None,
     *,
+    columns: Columns | None = None,
     fold: FoldChoice = 0,
     workdir: PathLike | None = None,
     label: str | None = None,
@@ -44,13 +47,14 @@ def train(
     Args:
         data: A frame of stays, a CSV or Parquet file, or a folder of the challenge's files.
         config: The settings; the paper's by default.
+        columns: Those of a session log, unless they are session_id, step and item_id.
         fold: 3, [0, 1] or "all".
         workdir: Where the run is kept; by default under runs/, named from the data and config.
         label: The start of that default name.
         cluster: Spreads the folds over several processes that make this same call.
     """
     config, folds = config or Config(), parse_folds(fold)
-    dataset = load_dataset(data, config.seed)
+    dataset = load_dataset(data, config.seed, columns and columns.schema())
     if workdir is None:
         workdir = default_path(label or _label(data), dataset, config)
     run = Workdir.prepare(Path(workdir).expanduser(), dataset, config)
@@ -62,7 +66,8 @@ def train(
         stack.enter_context(also_logging_to(run.log_file))
         log.info(
             f"{run.data['trips']:,} trips, {run.data['stays']:,} stays, "
-            f"{dataset.sizes[0] - 1:,} cities; workdir %s",
+            f"{dataset.sizes[0] - 1:,} values of %s; workdir %s",
+            run.schema.item,
             run.path,
         )
         for number in folds:
@@ -93,14 +98,18 @@ class _FoldRun:
         run, validation = self._run, self._validation
         weights = {"params": state.params, "counts": self._counts}
         scorer = Scorer(run.model(self._dataset.vocabularies), [weights])
-        lists = scorer.rank(self._dataset.codes, validation.questions, K + 1)
-        require_finite(lists.probabilities, self.fold, validation.epochs + 1)
-        if validation.add_epoch(float(state.loss), lists):
+
+        def rank(questions: Questions, k: int) -> Lists:
+            lists = scorer.rank(self._dataset.codes, questions, k)
+            require_finite(lists.probabilities, self.fold, validation.epochs + 1)
+            return lists
+
+        if validation.add_epoch(float(state.loss), rank):
             self._best = weights
         parts = {"model": self._best, "validation": validation.record}
         out_of_fold = None
         if validation.epochs == run.config.epochs:
-            out_of_fold = validation.out_of_fold(Baselines.fit(run.moves(), [self.fold]))
+            out_of_fold = validation.out_of_fold(Tallies(run.routes(), [self.fold]))
         else:
             parts["training"] = {"params": state.params, "moments": state.moments}
         return functools.partial(run.save, self.fold, parts, validation.curve(), out_of_fold)

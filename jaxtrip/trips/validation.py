@@ -5,19 +5,24 @@ biased upwards, so the held-out trips are cut in two, and each half's out-of-fol
 come from the epoch that the other half would have chosen.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
 from jaxtrip.core import metrics
-from jaxtrip.trips.baselines import Baselines
+from jaxtrip.trips.baselines import baseline_ranks
 from jaxtrip.trips.config import K
+from jaxtrip.trips.counts import History, Tallies
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import ITEM
-from jaxtrip.trips.questions import final_stays
+from jaxtrip.trips.questions import Questions, final_stays
+from jaxtrip.trips.report import LIVE, MODEL
 from jaxtrip.trips.scoring import Lists
 
 _CURVE = ("loss", "accuracy", "mrr")
+_MOST_STAYS_FOR_SLOW_BASELINES = 1_000_000
 
 
 class Validation:
@@ -33,6 +38,7 @@ class Validation:
             "best": np.zeros((3, 2)),  # Accuracy and MRR, of each half and of the whole.
             "epoch": np.zeros(count, np.int32),
             "rank": np.zeros(count, np.int32),
+            "live_rank": np.zeros(count, np.int32),
             "items": np.zeros((count, K), np.int32),
             "probabilities": np.zeros((count, K), np.float32),
         }
@@ -41,8 +47,9 @@ class Validation:
     def epochs(self) -> int:
         return len(self.record["curve"])
 
-    def add_epoch(self, loss: float, lists: Lists) -> bool:
-        """Takes lists of K + 1, and says whether this epoch is the fold's best so far."""
+    def add_epoch(self, loss: float, rank: Callable[[Questions, int], Lists]) -> bool:
+        """Scores with `rank`, and says whether this epoch is the fold's best so far."""
+        lists = rank(self.questions, K + 1)
         record = {name: array.copy() for name, array in self.record.items()}
         ranks = metrics.worst_ranks_in(*lists, self._answers, K)
         record["curve"] = np.vstack([record["curve"], (loss, *_merit(ranks))])
@@ -60,6 +67,13 @@ class Validation:
                 record["epoch"][other], record["rank"][other] = len(record["curve"]), ranks[other]
                 record["items"][other, :listed] = lists.items[other, :listed]
                 record["probabilities"][other, :listed] = lists.probabilities[other, :listed]
+        if self._dataset.features.following:
+            renewed = record["epoch"] == len(record["curve"])
+            if renewed.any():
+                live = rank(self.questions[renewed].live(), K + 1)
+                record["live_rank"][renewed] = metrics.worst_ranks_in(
+                    *live, self._answers[renewed], K
+                )
         self.record = record
         return improves(2, ranks)
 
@@ -67,12 +81,16 @@ class Validation:
         curve = pd.DataFrame(self.record["curve"], columns=_CURVE)
         return curve.set_axis(pd.RangeIndex(1, len(curve) + 1, name="epoch")).reset_index()
 
-    def out_of_fold(self, baselines: Baselines) -> pd.DataFrame:
+    def out_of_fold(self, counts: Tallies) -> pd.DataFrame:
         """One row per held-out trip. A rank of 0 is a miss."""
         dataset, record = self._dataset, self.record
         schema, decode = dataset.stays.schema, dataset.vocabularies[ITEM].decode
-        ranks = {"model": record["rank"]}
-        ranks |= baselines.ranks(dataset.items[self.questions.last], self._answers, K)
+        ranks = {MODEL: record["rank"]}
+        if dataset.features.following:
+            ranks[LIVE] = record["live_rank"]
+        quick = len(dataset.stays) > _MOST_STAYS_FOR_SLOW_BASELINES
+        history = History.of(self.questions, dataset.codes, dataset.features)
+        ranks |= baseline_ranks(counts, history, self._answers, K, quick)
         return pd.DataFrame(
             {
                 schema.trip: dataset.stays.trip_ids[self._trips],

@@ -17,18 +17,24 @@ from jaxtyping import PyTree
 from jaxtrip.core import checkpoints
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
+from jaxtrip.core.settings import differences
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data.hashes import target_hashes
 from jaxtrip.data.schema import Schema
 from jaxtrip.data.tables import write_table
-from jaxtrip.trips.baselines import count_moves
 from jaxtrip.trips.config import FOLDS, Config
+from jaxtrip.trips.counts import routes_of
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import FeatureSet, Field, Vocabularies
 from jaxtrip.trips.model import TripModel
 
 FORMAT = 1
-_RUN, _VOCABULARIES, _MOVES, _TARGETS = "run.json", "vocabularies.json", "moves.npz", "targets.npz"
+_RUN, _VOCABULARIES, _ROUTES, _TARGETS = (
+    "run.json",
+    "vocabularies.json",
+    "routes.npz",
+    "targets.npz",
+)
 _DATA_KEYS = ("fingerprint", "trips", "validated_trips", "stays")
 _FOLDS, _CURVE, _OUT_OF_FOLD, _LOG = "folds", "curve.csv", "out_of_fold.csv", "train.log"
 
@@ -83,7 +89,7 @@ class Workdir:
 
     def files(self) -> list[Path]:
         """What no output may replace."""
-        shared = [self.path / name for name in (_RUN, _VOCABULARIES, _MOVES, _TARGETS, _LOG)]
+        shared = [self.path / name for name in (_RUN, _VOCABULARIES, _ROUTES, _TARGETS, _LOG)]
         return [*shared, *(self.path / _FOLDS).rglob("*")]
 
     def vocabularies(self) -> Vocabularies:
@@ -94,8 +100,8 @@ class Workdir:
     def model(self, vocabularies: Vocabularies) -> TripModel:
         return TripModel(self.config, self.features, tuple(map(len, vocabularies.values())))
 
-    def moves(self) -> pd.DataFrame:
-        return self._read_arrays(_MOVES)
+    def routes(self) -> pd.DataFrame:
+        return self._read_arrays(_ROUTES)
 
     def targets(self) -> pd.DataFrame:
         """Each training target's two hashes, and the fold that holds it out."""
@@ -176,33 +182,35 @@ class Workdir:
             values = {name: list(own.values) for name, own in dataset.vocabularies.items()}
             with replacing(self.path / _VOCABULARIES) as scratch:
                 scratch.write_text(json.dumps(values))
-        for name, make in ((_MOVES, count_moves), (_TARGETS, _hash_targets)):
+        for name, make in ((_ROUTES, routes_of), (_TARGETS, _hash_targets)):
             if not (self.path / name).exists():
                 with replacing(self.path / name) as scratch:
                     arrays: dict[Any, Any] = dict(make(dataset).items())
                     np.savez(scratch, **arrays)
 
     def _require_same(self, wanted: "Workdir") -> None:
-        differences = [
-            f"{name} is {there} there and {here} here"
-            for name, (there, here) in self.config.differences(wanted.config).items()
+        changed = differences(self.config, wanted.config) | differences(self.schema, wanted.schema)
+        found = [
+            f"{name} is {there} there and {here} here" for name, (there, here) in changed.items()
         ]
         if self.data != wanted.data:
             there, here = (
                 f"{data['trips']:,} trips, {data['stays']:,} stays, hash {data['fingerprint'][:8]}"
                 for data in (self.data, wanted.data)
             )
-            differences.append(f"the data differs ({there} there; {here} here)")
-        if differences:
+            found.append(f"the data differs ({there} there; {here} here)")
+        if found:
             raise JaxtripError(
-                f"{self.path} holds another run: {'; '.join(differences)}. Choose another workdir"
+                f"{self.path} holds another run: {'; '.join(found)}. Choose another workdir"
             )
 
 
 def default_path(label: str, dataset: Dataset, config: Config) -> Path:
     """The same for the same data and settings, whichever folds are trained."""
-    changed = {name: own for name, (own, _) in config.differences(Config()).items()}
-    identity = json.dumps([dataset.fingerprint, changed], sort_keys=True)
+    changed = {name: own for name, (own, _) in differences(config, Config()).items()}
+    identity = json.dumps(
+        [dataset.fingerprint, vars(dataset.stays.schema), changed], sort_keys=True
+    )
     return Path(
         "runs", f"{label}-{config.cell}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     )

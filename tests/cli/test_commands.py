@@ -39,7 +39,8 @@ def test_from_synth_to_a_scored_submission(run):
     run("synth", "--scale=0.002", "--output=data")
     Path("tiny.flags").write_text("\n".join(flags_of(TINY)))
     figures = json.loads(run("--data=data", "--flagfile=tiny.flags", "--fold=0,1", "--json").out)
-    assert (figures["folds"], list(figures["baselines"])) == ([0, 1], ["popularity", "transitions"])
+    assert figures["folds"] == [0, 1]
+    assert {"popularity", "transitions"} <= set(figures["baselines"])
     given = f"--workdir={figures['workdir']}", "--data=data/test_set.csv"
     truth = "--truth=data/ground_truth.csv"
     run("predict", *given, "--output=out.csv")

@@ -11,6 +11,7 @@ def test_scores_by_hand():
     scores = metrics.summarise(ranks)
     assert (scores.targets, scores.accuracy) == (4, 0.75)
     assert scores.mrr == pytest.approx((1 + 1 / 3 + 1 / 2) / 4)
+    assert scores.ndcg == pytest.approx((1 + 1 / 2 + 1 / np.log2(3)) / 4)
 
 
 def test_ties_count_against_the_answer():

@@ -3,13 +3,14 @@ import pytest
 
 from jaxtrip import Config
 from jaxtrip.trips.batching import Batcher
+from jaxtrip.trips.config import LONGEST_CONTEXT
 from jaxtrip.trips.folds import deal_folds
 from jaxtrip.trips.loss import position_weights
 
 
 def random_trips(seed, count=3000):
     rng = np.random.default_rng(seed)
-    lengths = np.append(rng.geometric(rng.uniform(0.15, 0.6), count), rng.integers(30, 400))
+    lengths = np.append(rng.geometric(rng.uniform(0.15, 0.6), count), rng.integers(30, 900))
     return np.cumsum(lengths + 1) - lengths - 1, lengths, deal_folds(lengths, seed)
 
 
@@ -49,7 +50,9 @@ def test_an_epoch_holds_every_training_target_once(seed, mode):
     for batch in epoch:
         goes_on = batch.position[1:] > 0
         assert (batch.current[1:] == batch.following[:-1])[goes_on].all()
-        assert np.isin(batch.current[(batch.position == 0) & (batch.current >= 0)], starts).all()
+        begins = batch.current[(batch.position == 0) & (batch.current >= 0)]
+        assert np.isin(begins[begins < starts[-1]], starts).all()  # The last may be in pieces.
+        assert len(batch.current) <= LONGEST_CONTEXT
 
 
 def test_batches_are_even_nearly_full_and_new_every_epoch():

@@ -80,6 +80,24 @@ def test_evaluate_equals_the_score_of_predict(world, trained):
     assert sum(own["model"].targets for own in report.by_length.values()) == len(world.truth)
 
 
+def test_live_and_every_prefix_equal_predicting_from_a_cut_file(world, trained):
+    def accuracy(given, truth):
+        return jaxtrip.score(jaxtrip.as_submission(trained.recommend(given)), truth)["accuracy"]
+
+    visible = world.test[world.test["city_id"] != 0]
+    scores = trained.evaluate(world.test, world.truth).scores
+    assert scores["live"].accuracy == accuracy(visible, world.truth)
+    assert scores["live"].mrr != scores["model"].mrr
+
+    new = visible.assign(utrip_id="new " + visible["utrip_id"], device_class="watch")
+    places = new.groupby("utrip_id").cumcount()
+    every_prefix = trained.evaluate(new, targets="all")
+    assert every_prefix.scores["model"].targets == (places > 0).sum()
+    assert every_prefix.by_length["3"]["model"].accuracy == accuracy(
+        new[places < 2], new[places == 2]
+    )
+
+
 def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
     trips = trained.workdir.data["validated_trips"]
     renamed = world.train.assign(utrip_id="new " + world.train["utrip_id"])
@@ -98,4 +116,4 @@ def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
 def test_a_new_trip_under_an_old_id_is_scored(world, trained):
     reused = bookings({world.train["utrip_id"][0]: [1, 2, "Atlantis"]}, start="2019-01-01")
     scores = trained.evaluate(reused).scores
-    assert [(own.targets, own.accuracy) for own in scores.values()] == [(1, 0)] * 3
+    assert {(own.targets, own.accuracy) for own in scores.values()} == {(1, 0)}

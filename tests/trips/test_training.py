@@ -114,7 +114,7 @@ def test_fewer_trips_than_folds(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["run.json", "vocabularies.json", "moves.npz", "targets.npz", "out_of_fold.csv", "_METADATA"],
+    ["run.json", "vocabularies.json", "routes.npz", "targets.npz", "out_of_fold.csv", "_METADATA"],
 )
 def test_a_damaged_workdir_is_named(trained, folder, name, tmp_path):
     shutil.copytree(trained.workdir.path, tmp_path / "run")
