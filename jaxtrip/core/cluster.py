@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 import jax
-import jax.extend
+from jax._src.distributed import global_state
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
@@ -52,7 +52,8 @@ def meeting(cluster: Cluster | None) -> Iterator[tuple[int, int]]:
     except (ValueError, RuntimeError) as error:
         raise JaxtripError(f"cannot join the other processes: {error}") from error
     try:
-        yield jax.process_index(), jax.process_count()
+        yield global_state.process_id, global_state.num_processes
     finally:
-        jax.extend.backend.clear_backends()
         jax.distributed.shutdown()
+        # No public call forgets the cluster, and devices started later would claim to be in it.
+        global_state.process_id, global_state.num_processes = 0, 1

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
+from jaxtrip.trips.dropout import dropout
 from jaxtrip.trips.features import ITEM, FeatureSet
 from jaxtrip.trips.recurrence import RecurrentLayer
 
@@ -41,10 +42,13 @@ class TripModel(nn.Module):
         hidden = self._merge(self._embed(steps.codes))
         for layer in range(config.layers):
             rate = config.layer_dropout if layer else config.input_dropout
-            hidden = nn.Dropout(rate, deterministic=not training)(hidden)
+            hidden = self._dropout(hidden, rate, training)
             recurrence = RecurrentLayer(config.cell, config.width, name=f"layer_{layer}")
             hidden = recurrence(hidden, steps.position == 0)
         return self._head(hidden, steps, training)
+
+    def _dropout(self, values: Array, rate: float, training: bool) -> Array:
+        return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
 
     def _embed(self, codes: Array) -> list[Array]:
         config, tables = self.config, {}
@@ -65,7 +69,7 @@ class TripModel(nn.Module):
 
     def _head(self, hidden: Array, steps: Steps, training: bool) -> Array:
         """Gets whole rows, so it may look back over a trip. The paper's uses one state."""
-        return nn.Dropout(self.config.output_dropout, deterministic=not training)(hidden)
+        return self._dropout(hidden, self.config.output_dropout, training)
 
 
 def decoder_table(params: PyTree) -> Float[Array, "item width"]:

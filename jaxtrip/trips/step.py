@@ -87,8 +87,7 @@ class Stepper:
 
     def _key(self, fold: Array, step: Array | int) -> Array:
         """From the seed, fold and step alone, so a run resumes exactly and in any company."""
-        # On a CPU, Philox draws a step's dropout five times faster than JAX's default.
-        key = jax.random.key(jnp.uint32(self.model.config.seed), impl="philox4x32")
+        key = jax.random.key(jnp.uint32(self.model.config.seed))
         return jax.random.fold_in(jax.random.fold_in(key, fold), step)
 
 

@@ -1,7 +1,6 @@
 """Two processes on loopback."""
 
 import contextlib
-import dataclasses
 import os
 import socket
 import subprocess
@@ -34,7 +33,7 @@ def two_processes(*arguments):
 
 
 def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder, tmp_path):
-    arguments = [f"--data={folder}", *flags_of(dataclasses.replace(TINY, epochs=10))]
+    arguments = [f"--data={folder}", *flags_of(TINY)]
     shared = *arguments, "--fold=2,5", f"--workdir={tmp_path}/two"
     with two_processes(*shared) as (coordinator, other):
         assert any("epoch 3/10" in line for line in coordinator.stderr)

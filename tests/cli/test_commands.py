@@ -87,7 +87,7 @@ def test_help_lists_only_the_commands_own_flags(run):
 
 def test_ten_folds_on_the_real_sample_and_both_releases(run, real_data):
     arguments = f"--data={real_data}/booking", "--fold=all", "--workdir=run", *flags_of(TINY)
-    assert json.loads(run(*arguments, "--json").out)["targets"] == 1000
+    assert json.loads(run(*arguments, "--epochs=2", "--json").out)["targets"] == 1000
     for release in ("booking", "booking_challenge_release"):
         run("predict", "--workdir=run", f"--data={real_data / release}", f"--output={release}.csv")
     submission = Path("booking.csv").read_text()

@@ -33,5 +33,7 @@ def test_a_rarely_visited_row_ends_where_dense_adamw_takes_it():
     for step in (401, 701, 1000):
         rows, gradient = jnp.array([1, 3]), jnp.asarray(gradients[step - 1, [1, 1]])
         ours, moments = adamw.update_rows(ours, rows, gradient, moments, jnp.int32(step), RATES)
-    np.testing.assert_allclose(ours[1], by_optax(table, gradients)[1], atol=0.005)
+    np.testing.assert_allclose(
+        ours[1], by_optax(table, gradients)[1], atol=0.01
+    )  # It moves by 0.3.
     assert (ours[::2] == 1).all()

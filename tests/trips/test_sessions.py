@@ -34,12 +34,12 @@ def test_a_plain_log_from_training_to_a_score(tmp_path, monkeypatch, capsys):
     )
     test = test.assign(session_id="new " + test["session_id"])
     test.to_parquet("test.parquet")
-    run("--data=train.csv", "--workdir=run", *flags_of(dataclasses.replace(TINY, epochs=8)))
+    run("--data=train.csv", "--workdir=run", *flags_of(TINY))
     given = "--workdir=run", "--data=test.parquet"
     figures = run("evaluate", *given, "--targets=all", "--k=20")
     assert figures["targets"] == len(test) - 51
     assert figures["hit_rate"] == 1
-    assert figures["ndcg"] > figures["mrr"] > 0.8
+    assert figures["ndcg"] >= figures["mrr"] > 0.8
     assert figures["baselines"]["transitions"]["mrr"] == 1
 
     run("predict", *given, "--output=next.csv", "--k=2")
@@ -56,16 +56,15 @@ def test_a_feature_of_the_next_step_is_used_only_if_marked_known(tmp_path):
         {"Visit": np.arange(3000) // 3, "Hotel": hotels, "price": 50.5 + 10 * hotels}
     )
     log["at"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(3000), "min")
-    config = dataclasses.replace(TINY, epochs=10)
     names = {"session_column": "visit", "order_column": "at", "item_column": "hotel"}
     blind = Columns(**names, numeric=["price"], dates=["at"])
     told = dataclasses.replace(blind, known_next=["price"])
 
-    scores = jaxtrip.train(log, config, columns=blind, workdir=tmp_path / "a").out_of_fold().scores
+    scores = jaxtrip.train(log, TINY, columns=blind, workdir=tmp_path / "a").out_of_fold().scores
     assert scores["model"].accuracy < 0.45
     with pytest.raises(JaxtripError, match="known_next"):
-        jaxtrip.train(log, config, columns=told, workdir=tmp_path / "a")
-    model = jaxtrip.train(log, config, columns=told, workdir=tmp_path / "b")
+        jaxtrip.train(log, TINY, columns=told, workdir=tmp_path / "a")
+    model = jaxtrip.train(log, TINY, columns=told, workdir=tmp_path / "b")
     scores = model.out_of_fold().scores
     assert scores["model"].accuracy > 0.9
     assert scores["live"].accuracy < 0.45

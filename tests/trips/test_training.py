@@ -28,9 +28,9 @@ def contents(path):
     ids=str,
 )
 def test_it_learns_a_return_that_transitions_cannot(settings, tmp_path):
-    """Every trip passes through one hub and then goes home."""
-    homes = np.random.default_rng(0).integers(1, 21, 600)
-    frame = bookings({trip: [home, 99, home] for trip, home in enumerate(homes)})
+    """Every trip goes anywhere, and then home."""
+    pairs = np.random.default_rng(0).integers(1, 21, (600, 2))
+    frame = bookings({trip: [home, away + 20, home] for trip, (home, away) in enumerate(pairs)})
     config = Config(width=32, epochs=25, batch_size=32, learning_rate=0.01, **settings)
     scores = jaxtrip.train(frame, config, workdir=tmp_path).out_of_fold().scores
     assert scores["model"].accuracy > 0.9
@@ -57,7 +57,9 @@ def test_a_killed_run_resumes_to_the_same_result(folder, tmp_path):
 
 
 def test_what_four_devices_saved_restores_on_one(folder, tmp_path):
-    model = jaxtrip.train(folder, TINY, fold="all", workdir=tmp_path / "run")
+    model = jaxtrip.train(
+        folder, dataclasses.replace(TINY, epochs=2), fold="all", workdir=tmp_path / "run"
+    )
     assert model.out_of_fold().scores["model"].targets == model.workdir.data["validated_trips"]
     output = tmp_path / "out.csv"
     run_on_one_device(
