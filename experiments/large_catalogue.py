@@ -22,7 +22,7 @@ def dataset_of(items, largest):
     frame, rng = jaxtrip.generate(largest / 900_000).train, np.random.default_rng(0)
     popular = (items ** rng.random(len(frame) - items)).astype(int)
     frame["city_id"] = rng.permutation(np.append(np.arange(1, items + 1), popular))
-    return load_dataset(frame, seed=0)
+    return load_dataset(frame, jaxtrip.Config())
 
 
 def time_steps(sizes, turns=4):

@@ -41,7 +41,7 @@ def serve(name, folder, pipe):
     if name in (HUGE_PAGES, TUNED):
         os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # Spares PyTorch page faults on large tensors.
     started = time.perf_counter()
-    dataset = load_dataset(folder, seed=0)
+    dataset = load_dataset(folder, jaxtrip.Config())
     reading = time.perf_counter() - started
     for turn in CONTENDERS[name](dataset):
         pipe.send((*turn, reading, contenders.peak_gigabytes()))

@@ -46,7 +46,7 @@ def folder(world, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def dataset(world):
-    return load_dataset(world.train, seed=0)
+    return load_dataset(world.train, jaxtrip.Config())
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,8 @@ def define_flags(values: flags.FlagValues) -> None:
     workdir = "Where the run is kept. By default under runs/, named from the data and settings."
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
+    preset = "paper or best. The defaults shown below are the paper's; a flag overrides either."
+    flags.DEFINE_string("preset", "paper", preset, values)
     options.define_config(values, jaxtrip.Config)
     options.define_config(values, jaxtrip.Columns)
     distributed = "Spread the folds over the processes of a Slurm or Open MPI job."
@@ -37,7 +39,9 @@ def run(values: flags.FlagValues) -> None:
 
     cache_compilations()
     settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
-    config = jaxtrip.Config(**(_DEMO_SETTINGS | settings if is_demo else settings))
+    config = jaxtrip.Config.preset(
+        values.preset, **(_DEMO_SETTINGS | settings if is_demo else settings)
+    )
     by_hand = values.coordinator, values.processes, values.process
     cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
     named = options.given_settings(values, jaxtrip.Columns)

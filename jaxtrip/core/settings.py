@@ -9,7 +9,10 @@ from jaxtrip.core.errors import JaxtripError
 
 
 def setting(default: Any, meaning: str, **allowed: Any) -> Any:
-    """A field that may be limited by `choices`, `least`, `above`, `most` and `below`."""
+    """A field that may be limited by `choices`, `least`, `above`, `most` and `below`.
+
+    One that is `optional` may also be None.
+    """
     return dataclasses.field(default=default, metadata={"help": meaning, **allowed})
 
 
@@ -30,6 +33,8 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     """The value as its field's plain Python type, so that 1 and np.float32(1) name one run."""
     kind: Any = type(field.default)
     rules = field.metadata
+    if value is None and rules.get("optional"):
+        return None
     if kind is tuple:
         value = (value,) if isinstance(value, str) else value
         value = tuple(value) if isinstance(value, list) else value

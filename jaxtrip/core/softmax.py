@@ -33,10 +33,10 @@ def log_normaliser(
     queries: Float[Array, "query width"],
     table: Float[Array, "item width"],
     mass: Float[Array, " item"],
-    skipped: Int[Array, " query"] | None,
+    skipped: Int[Array, "query skip"] | None,
     blocking: Blocking,
 ) -> Float[Array, " query"]:
-    """log Σ_i mass[i] · exp(query · table[i]), without each query's `skipped` item, if any.
+    """log Σ_i mass[i] · exp(query · table[i]), without the items that a query skips (-1 is none).
 
     A mass of 0 excludes an item. Masses are constants: they get no gradient.
     """
@@ -73,8 +73,9 @@ class _Blocks:
         logits = _product(self.vectors(block).astype(self.dtype), self._columns)
         if self._skipped is None:
             return logits
-        shown = jnp.where(self.mass(block) > 0, self._items(block)[:, None], self._stand_in)
-        return jnp.where(shown == self._skipped[None], _FAR_BELOW, logits)
+        logits = jnp.where(self.mass(block) > 0, logits, _FAR_BELOW)  # Its stand-in may be skipped.
+        places = self._skipped - self.start(block), jnp.arange(len(self._skipped))[:, None]
+        return logits.at[places].set(_FAR_BELOW, mode="drop", wrap_negative_indices=False)
 
     def _items(self, block: Array) -> Array:
         return self.start(block) + jnp.arange(self.size)

@@ -1,11 +1,10 @@
-"""The one top-k: exact, over the averaged softmax of an ensemble, in bounded memory."""
+"""The one top-k: exact, over the averaged probabilities of an ensemble, in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 
 def queries_at_once(items: int) -> int:
@@ -14,20 +13,19 @@ def queries_at_once(items: int) -> int:
 
 
 def top_k(
-    queries: Sequence[Float[Array, "query width"]],
-    tables: Sequence[Float[Array, "item width"]],
-    offered: Sequence[Bool[Array, " item"]],
+    probabilities_of: Callable[[PyTree], Array],
+    members: Sequence[PyTree],
+    offered: Bool[Array, " item"],
     k: int,
 ) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
-    """Probabilities and items, best first. Of equals, the lower-numbered item comes first.
+    """Mean probabilities and items, best first. Of equals, the lower-numbered item comes first.
 
-    Each sequence has an entry per model. An item that none offers comes last, at -1.
+    An item that is not `offered` comes after one whose probability has underflowed.
     """
-    total = jnp.where(jnp.any(jnp.stack(offered), axis=0), 0.0, -len(tables))[None]
-    for own_queries, table, own_items in zip(queries, tables, offered, strict=True):
-        # One model after another, so that only one's logits are in memory.
-        total, own_queries = lax.optimization_barrier((total, own_queries))
-        logits = jnp.einsum("qw,iw->qi", own_queries, table, precision="highest")
-        total = total + jax.nn.softmax(jnp.where(own_items[None], logits, -jnp.inf))
+    total = jnp.where(offered, 0.0, -len(members))[None]
+    for member in members:
+        # One after another, so that only one member's logits are in memory.
+        total, member = lax.optimization_barrier((total, member))
+        total = total + probabilities_of(member)
     sums, items = lax.top_k(total, k)
-    return sums / len(tables), items
+    return sums / len(members), items

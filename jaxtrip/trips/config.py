@@ -1,7 +1,9 @@
 """Every setting of a training run. The defaults are the paper's best model."""
 
 import dataclasses
+from typing import Any
 
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.settings import Settings, setting
 
 FOLDS = 10
@@ -10,10 +12,33 @@ K = 4
 LONGEST_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
 
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "best": {
+        "attention": True,
+        "cosine_scale": 12.0,
+        "revisits": True,
+        "count_prior": True,
+        "ends_trip": True,
+        "calendar": True,
+        "layers": 1,
+        "input_dropout": 0.2,
+        "output_dropout": 0.2,
+        "epochs": None,
+        "batch_size": None,
+        "learning_rate": 0.01,
+        "schedule": "one_cycle",
+        "softmax": "sampled",
+    },
+}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(Settings):
-    """Each field is also a flag of the same name."""
+    """Each field is also a flag of the same name.
+
+    `epochs` and `batch_size` may be None, to follow from the size of the data.
+    """
 
     cell: str = setting("gru", "The recurrent cell.", choices=("gru", "lstm"))
     tied: bool = setting(True, "Decode through the city table itself.")
@@ -30,6 +55,14 @@ class Config(Settings):
     merge: str = setting(
         "concat", "How the features' vectors are combined.", choices=("concat", "multiply")
     )
+    attention: bool = setting(False, "Build the query from the trip's own item vectors too.")
+    cosine_scale: float = setting(
+        0.0, "Logits are cosines times this; 0 is the plain product.", least=0, most=40
+    )
+    revisits: bool = setting(False, "Learn a signed shift for the logits of items already visited.")
+    count_prior: bool = setting(False, "Reweigh the probabilities by counts, fitted out of fold.")
+    ends_trip: bool = setting(False, "In bookings, tell the model if the next stay is the last.")
+    calendar: bool = setting(False, "In bookings, add check-out weekdays and time into the trip.")
     width: int = setting(128, "Width of the city vectors and the state.", least=1, most=4096)
     layers: int = setting(2, "Recurrent layers.", least=1, most=16)
     embedding_std: float = setting(0.05, "Standard deviation of initial embeddings.", above=0)
@@ -42,9 +75,18 @@ class Config(Settings):
     blind_rate: float = setting(
         0.1, "Share of steps that are told nothing of the next stay.", least=0, most=1
     )
-    epochs: int = setting(50, "Passes over the training trips.", least=1, most=100_000)
-    batch_size: int = setting(256, "Trips per step, on average.", least=1, most=65_536)
+    epochs: int = setting(
+        50, "Passes over the training trips.", least=1, most=100_000, optional=True
+    )
+    batch_size: int = setting(
+        256, "Trips per step, on average.", least=1, most=65_536, optional=True
+    )
     learning_rate: float = setting(1e-3, "AdamW's step size.", above=0)
+    schedule: str = setting(
+        "constant",
+        "one_cycle warms up, anneals, and keeps the last epoch instead of the best.",
+        choices=("constant", "one_cycle"),
+    )
     weight_decay: float = setting(0.01, "AdamW's weight decay.", least=0)
     softmax: str = setting(
         "exact", "Train against every city, or a sample.", choices=("exact", "sampled")
@@ -56,3 +98,18 @@ class Config(Settings):
         choices=("auto", "float32", "bfloat16"),
     )
     seed: int = setting(0, "Fixes folds, weights, batches and dropout.", least=0, below=2**32)
+
+    @classmethod
+    def preset(cls, name: str, **settings: Any) -> "Config":
+        """The paper's model or the best one, with any `settings` on top."""
+        if name not in PRESETS:
+            raise JaxtripError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}")
+        return cls(**PRESETS[name] | settings)
+
+    def sized_for(self, trips: int, targets: int) -> "Config":
+        """Fills in what was left to the data: small logs get more epochs and smaller batches."""
+        return dataclasses.replace(
+            self,
+            epochs=self.epochs or min(max(round(350 / targets ** (1 / 3)), 3), 30),
+            batch_size=self.batch_size or min(max(trips // 8, 8), 256),
+        )

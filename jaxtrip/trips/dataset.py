@@ -13,7 +13,7 @@ from jaxtrip.data.hashes import fingerprint
 from jaxtrip.data.schema import BOOKINGS, Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.data.tables import Source
-from jaxtrip.trips.config import FOLDS
+from jaxtrip.trips.config import FOLDS, Config
 from jaxtrip.trips.features import FeatureSet, Vocabularies, features_for
 from jaxtrip.trips.folds import NEVER_HELD_OUT, deal_folds
 
@@ -58,30 +58,28 @@ class Dataset:
         return counts
 
 
-def load_dataset(data: Source, seed: int, schema: Schema | None = None) -> Dataset:
+def load_dataset(data: Source, config: Config, schema: Schema | None = None) -> Dataset:
     """From a folder, the visible part of each test trip joins the training trips of every fold."""
-    stays = _with_targets(read_stays(challenge.file_or_part(data, challenge.TRAIN), schema))
-    if len(stays.starts) < FOLDS:
+    whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema)
+    own_rows = len(whole)
+    # Only the challenge's test trips conceal their targets. Any other log's would leak.
+    if whole.schema == BOOKINGS and (test_file := challenge.find_part(data, challenge.TEST)):
+        whole = whole.followed_by(read_stays(test_file, BOOKINGS))
+    visible = np.bincount(whole.trip_of_row, ~whole.concealed)
+    if lone := np.count_nonzero(visible < 2):
+        log.info("set aside %s trips with fewer than two stays", f"{lone:,}")
+    kept = ~whole.concealed & (visible >= 2)[whole.trip_of_row]
+    stays = whole.select(kept)
+    # A test trip's last visible stay does not end it, so it would distort validation.
+    validated = np.count_nonzero(visible[whole.starts < own_rows] >= 2)
+    if validated < FOLDS:
         raise JaxtripError(
             f"{FOLDS} folds need at least {FOLDS} trips of two or more stays, "
-            f"and the data has {len(stays.starts)}"
+            f"and the data has {validated}"
         )
-    folds = deal_folds(stays.lengths, seed)
-    # Only the challenge's test trips conceal their targets. Any other log's would leak.
-    if stays.schema == BOOKINGS and (test_file := challenge.find_part(data, challenge.TEST)):
-        # Their last visible stay does not end the trip, so they would distort validation.
-        visible = _with_targets(read_stays(test_file, stays.schema))
-        stays = stays.followed_by(visible)
-        folds = np.pad(folds, (0, len(visible.starts)), constant_values=NEVER_HELD_OUT)
-    features = features_for(stays.schema)
+    folds = np.full(len(stays.starts), NEVER_HELD_OUT, np.int8)
+    folds[:validated] = deal_folds(stays.lengths[:validated], config.seed)
+    features = features_for(stays.schema, config)
     vocabularies = features.fit(stays)
-    codes = features.encode(stays, vocabularies)
+    codes = features.encode(whole, vocabularies)[np.append(kept, True)]
     return Dataset(stays, features, vocabularies, codes, folds)
-
-
-def _with_targets(stays: Stays) -> Stays:
-    visible = stays.select(~stays.concealed)
-    kept = visible.select(visible.lengths[visible.trip_of_row] > 1)
-    if lone := len(stays.starts) - len(kept.starts):
-        log.info("set aside %s trips with fewer than two stays", f"{lone:,}")
-    return kept

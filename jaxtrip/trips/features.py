@@ -13,8 +13,10 @@ import pandas as pd
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.schema import BOOKINGS, Schema
 from jaxtrip.data.stays import Stays
+from jaxtrip.trips.config import Config
 
 ITEM = "item"
+_ENDS_TRIP = "ends_trip"
 _LONGEST_SPAN = 30
 _QUANTILES = 16
 
@@ -50,6 +52,12 @@ class FeatureSet:
         order = [field.name for field in self.fields]
         return np.array([order.index(name) for name in names], np.int32)
 
+    def ends_trip(self, codes: np.ndarray) -> np.ndarray:
+        """Whether these encoded stays are known to end their trips."""
+        if _ENDS_TRIP not in self.following:
+            return np.zeros(len(codes), bool)
+        return codes[:, self.places((_ENDS_TRIP,))[0]] == 2  # After unknown and "0".
+
     def fit(self, stays: Stays) -> Vocabularies:
         return {field.name: Vocabulary.fit(_values(field, stays)) for field in self.fields}
 
@@ -84,9 +92,22 @@ PAPER_FEATURES = FeatureSet(
 )
 
 
-def features_for(schema: Schema) -> FeatureSet:
+_CALENDAR = (
+    Field("checkout_weekday", "weekday", ("checkout",), 10),
+    Field("trip_days", "days_since_first", ("checkin",), 10),
+)
+
+
+def features_for(schema: Schema, config: Config) -> FeatureSet:
     if schema == BOOKINGS:
-        return PAPER_FEATURES
+        more = (
+            Field(_ENDS_TRIP, _ENDS_TRIP, (), 10),
+        ) * config.ends_trip + _CALENDAR * config.calendar
+        return dataclasses.replace(
+            PAPER_FEATURES,
+            fields=PAPER_FEATURES.fields + more,
+            following=PAPER_FEATURES.following + tuple(field.name for field in more),
+        )
     kinds = [
         *(("text", name, 25) for name in schema.categories),
         *(("quantile", name, 10) for name in schema.numbers),
@@ -110,6 +131,8 @@ _DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
     "weekday": lambda stays, day: day.dt.day_of_week,
     "month": lambda stays, day: day.dt.month,
     "year": lambda stays, day: day.dt.year,
+    _ENDS_TRIP: lambda stays: pd.Series(stays.positions == stays.lengths[stays.trip_of_row] - 1),
+    "days_since_first": lambda stays, day: _days(day.where(stays.positions == 0).ffill(), day),
     "days_between": lambda stays, start, end: _days(start, end),
     "days_since_previous": lambda stays, start, end: _days(
         start.shift().where(stays.positions > 0), end

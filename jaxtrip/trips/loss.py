@@ -15,7 +15,6 @@ from jaxtrip.trips.model import (
     Counts,
     Steps,
     TripModel,
-    decoder_table,
     gather_inputs,
 )
 from jaxtrip.trips.packing import EMPTY
@@ -88,19 +87,32 @@ def loss(
     key: Array | None,
 ) -> Float[Array, ""]:
     """Σ weight · (log Σ_city exp(logit) - the target's logit). Without a key, no dropout."""
-    rngs = {} if key is None else {"dropout": key}
-    states = jnp.asarray(model.apply({"params": params}, examples.steps, bool(rngs), rngs=rngs))
-    queries = states.reshape(-1, states.shape[-1])[examples.slots]
-    table = decoder_table(params)
-    own = (queries * table[examples.targets]).sum(axis=-1)
-    if rivals.items is None:
+    vectors, visited, shifts = model.queries_at(params, examples.steps, examples.slots, key)
+    table, targets = model.decoder_table(params), examples.targets[:, None]
+    own = (vectors * table[examples.targets]).sum(axis=-1)
+    if rivals.items is None and not visited.size:
         return examples.weights @ (
-            log_normaliser(queries, table, rivals.mass, None, blocking) - own
+            log_normaliser(vectors, table, rivals.mass, None, blocking) - own
         )
-    # The target counts once and in full, whether or not it was also drawn.
-    places = jnp.where(rivals.mass > 0, jnp.arange(len(rivals.items)), EMPTY)
-    hits = jnp.full(len(table), EMPTY).at[rivals.items].max(places)[examples.targets]
-    others = log_normaliser(queries, table[rivals.items], rivals.mass, hits, blocking)
+
+    # The target and the visited items count once and in full, so the rivals' sum skips them.
+    items = jnp.arange(len(table)) if rivals.items is None else rivals.items
+    places = jnp.where(rivals.mass > 0, jnp.arange(len(items)), EMPTY)
+    skipped = jnp.full(len(table), EMPTY).at[items].max(places)[jnp.hstack([targets, visited])]
+    others = log_normaliser(vectors, table[items], rivals.mass, skipped, blocking)
+    if visited.size:
+        # Each slot of a row has one item, which is far cheaper to look up than each query's.
+        of_rows = table[examples.steps.codes[..., 0]]
+        placed = (
+            jnp.zeros((of_rows[..., 0].size, vectors.shape[1]))
+            .at[examples.slots]
+            .add(vectors * (examples.weights != 0)[:, None])
+        )
+        logits = jnp.einsum("trw,srw->trs", placed.reshape(of_rows.shape), of_rows)
+        logits = logits.reshape(-1, len(of_rows))[examples.slots] + shifts
+        own += (shifts * (visited == targets)).sum(axis=1)
+        logits = jnp.where((visited == UNKNOWN) | (visited == targets), -jnp.inf, logits)
+        others = jax.nn.logsumexp(jnp.hstack([others[:, None], logits]), axis=1)
     return examples.weights @ jax.nn.softplus(others - own)
 
 

@@ -1,12 +1,13 @@
 """The network: embed each step's features, run the recurrence, and give a query per step.
 
-A city's logit is the query's product with that city's row of `decoder_table`.
+An item's logit is the query's product with its row of `decoder_table`, plus a shift if visited.
 """
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
@@ -14,8 +15,10 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.dropout import dropout
 from jaxtrip.trips.features import ITEM, FeatureSet
+from jaxtrip.trips.head import RevisitShift, TripAttention
 from jaxtrip.trips.recurrence import RecurrentLayer
 
+_STATE_SHARE = 0.3
 DECODER = "decoder"
 ITEM_TABLES = (ITEM, DECODER)
 """The params that have a row per city."""
@@ -30,6 +33,13 @@ class Steps(NamedTuple):
     """A step's place in its trip: its earlier steps are that many slots before it in the row."""
 
 
+class Queries(NamedTuple):
+    vectors: Float[Array, "*step width"]
+    visited: Int[Array, "*step visit"]
+    """Distinct items, or `UNKNOWN` for none."""
+    shifts: Float[Array, "*step visit"]
+
+
 class TripModel(nn.Module):
     config: Config
     features: FeatureSet
@@ -37,15 +47,43 @@ class TripModel(nn.Module):
     """The rows of each field's table."""
 
     @nn.compact
-    def __call__(self, steps: Steps, training: bool = False) -> Float[Array, "step row width"]:
+    def __call__(self, steps: Steps, training: bool = False) -> Queries:
         config = self.config
-        hidden = self._merge(self._embed(steps.codes))
+        items, *context = self._embed(steps.codes)
+        items = _unit(items) if config.cosine_scale else items
+        hidden = self._dropout(self._merge(items, context), config.input_dropout, training)
+        dropped_items = hidden[..., : config.width]
         for layer in range(config.layers):
-            rate = config.layer_dropout if layer else config.input_dropout
-            hidden = self._dropout(hidden, rate, training)
+            hidden = self._dropout(hidden, config.layer_dropout, training and layer > 0)
             recurrence = RecurrentLayer(config.cell, config.width, name=f"layer_{layer}")
             hidden = recurrence(hidden, steps.position == 0)
-        return self._head(hidden, steps, training)
+        vectors = self._dropout(hidden, config.output_dropout, training)
+        if config.attention:
+            attended = TripAttention(name="attention")(hidden, dropped_items, steps.position)
+            vectors = attended + _STATE_SHARE * vectors
+        if config.cosine_scale:
+            vectors = config.cosine_scale * _unit(vectors)
+        if not config.revisits:
+            return Queries(vectors, steps.codes[..., :0], vectors[..., :0])
+        shift = RevisitShift(name="revisits")
+        return Queries(vectors, *shift(hidden, items, steps.codes[..., 0], steps.position))
+
+    @nn.nowrap
+    def queries_at(
+        self, params: PyTree, steps: Steps, slots: Int[Array, " slot"], key: Array | None = None
+    ) -> Queries:
+        """The queries of some slots, given as flat indices. Without a key, no dropout."""
+        rngs = {} if key is None else {"dropout": key}
+        queries = self.apply({"params": params}, steps, bool(rngs), rngs=rngs)
+        return jax.tree.map(lambda x: x.reshape(steps.position.size, x.shape[-1])[slots], queries)
+
+    @nn.nowrap
+    def decoder_table(self, params: PyTree) -> Float[Array, "item width"]:
+        table = params.get(DECODER, params[ITEM])
+        return _unit(table) if self.config.cosine_scale else table
+
+    def _dropout(self, values: Array, rate: float, training: bool) -> Array:
+        return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
 
     def _dropout(self, values: Array, rate: float, training: bool) -> Array:
         return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
@@ -60,20 +98,15 @@ class TripModel(nn.Module):
             self.param(DECODER, nn.initializers.normal(config.width**-0.5), tables[ITEM].shape)
         return [tables[name][codes[..., place]] for place, name in enumerate(self.features.inputs)]
 
-    def _merge(self, vectors: list[Array]) -> Array:
-        item, *context = vectors
+    def _merge(self, item: Array, context: list[Array]) -> Array:
         if self.config.merge == "concat" or not context:
-            return jnp.concatenate(vectors, axis=-1)
+            return jnp.concatenate([item, *context], axis=-1)
         mix = self.param("mix", nn.initializers.ones, (len(context),))
         return item * jnp.tensordot(mix, jnp.stack(context), axes=1)
 
-    def _head(self, hidden: Array, steps: Steps, training: bool) -> Array:
-        """Gets whole rows, so it may look back over a trip. The paper's uses one state."""
-        return self._dropout(hidden, self.config.output_dropout, training)
 
-
-def decoder_table(params: PyTree) -> Float[Array, "item width"]:
-    return params.get(DECODER, params[ITEM])
+def _unit(vectors: Array) -> Array:
+    return vectors * jax.lax.rsqrt(jnp.square(vectors).sum(axis=-1, keepdims=True) + 1e-12)
 
 
 def offered_items(counts: Counts) -> Bool[Array, " item"]:

@@ -22,6 +22,7 @@ from jaxtrip.trips.counts import History, Tallies
 from jaxtrip.trips.evaluation import set_exam, without_known_targets
 from jaxtrip.trips.features import ITEM
 from jaxtrip.trips.folds import name_folds
+from jaxtrip.trips.prior import Witness
 from jaxtrip.trips.questions import Questions, next_stays
 from jaxtrip.trips.report import LIVE, MODEL, Report
 from jaxtrip.trips.scoring import Lists, Scorer
@@ -48,7 +49,12 @@ class Recommender:
                 raise JaxtripError(
                     f"{workdir.path} is damaged: its vocabularies and weights differ"
                 )
-        self._scorer = Scorer(workdir.model(self._vocabularies), weights)
+        witnesses = [
+            Witness(Tallies(workdir.routes(), [fold]), workdir.features)
+            for fold, own in zip(self.folds, weights, strict=True)
+            if "prior" in own
+        ]
+        self._scorer = Scorer(workdir.model(self._vocabularies), weights, witnesses)
 
     @classmethod
     def load(cls, workdir: PathLike) -> "Recommender":

@@ -23,6 +23,8 @@ class Report:
     by_length: Mapping[str, Mapping[str, Scores]]
     """The same, by the number of stays up to and including the one predicted."""
     left_out: Mapping[str, int]
+    ranks: Mapping[str, np.ndarray] = dataclasses.field(repr=False, compare=False)
+    """Target by target, for paired comparisons."""
 
     @classmethod
     def of_ranks(
@@ -41,7 +43,7 @@ class Report:
             for length in np.unique(groups)
         }
         scores = {name: summarise(own) for name, own in ranks.items()}
-        return cls(title, k, scores, by_length, left_out or {})
+        return cls(title, k, scores, by_length, left_out or {}, ranks)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, PyTree
 
 from jaxtrip.core import adamw
@@ -38,9 +39,12 @@ class Fold(NamedTuple):
 class Stepper:
     model: TripModel
     blocking: Blocking
+    steps_per_epoch: int
 
     def initial_state(self, fold: Array) -> State:
-        one_step = Steps(jnp.zeros((1, 1, len(self.model.features.inputs)), int), jnp.zeros((1, 1)))
+        one_step = Steps(
+            jnp.zeros((1, 1, len(self.model.features.inputs)), int), jnp.zeros((1, 1), int)
+        )
         params = self.model.init(self._key(fold, 0), one_step)["params"]
         by_rows, dense = self._split(params)
         moments = {name: adamw.init_rows(table) for name, table in by_rows.items()}
@@ -71,13 +75,20 @@ class Stepper:
             params | touched, model, examples, rivals, self.blocking, dropout
         )
         of_rows, of_dense = self._split(gradient)
-        rates, moments = adamw.Rates(model.config.learning_rate, model.config.weight_decay), {}
+        rates, moments = adamw.Rates(self._learning_rate(step), model.config.weight_decay), {}
         params, moments[_DENSE] = adamw.update_dense(params, of_dense, state.moments[_DENSE], rates)
         for name, table in tables.items():
             params[name], moments[name] = adamw.update_rows(
                 table, rows, of_rows[name], state.moments[name], step, rates
             )
         return State(params, moments, state.loss + value)
+
+    def _learning_rate(self, step: Array) -> Any:
+        config = self.model.config
+        if config.schedule == "constant":
+            return config.learning_rate
+        steps = config.epochs * self.steps_per_epoch + 1
+        return optax.warmup_cosine_decay_schedule(0, config.learning_rate, steps // 20, steps)(step)
 
     def _split(self, params: PyTree) -> tuple[PyTree, PyTree]:
         """The tables that are updated by rows, and the rest."""

@@ -11,7 +11,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import PyTree
 
 from jaxtrip.core.cluster import Cluster, meeting
 from jaxtrip.core.errors import JaxtripError
@@ -20,15 +19,11 @@ from jaxtrip.core.progress import Progress, also_logging_to, log
 from jaxtrip.data.schema import Columns
 from jaxtrip.data.tables import Source
 from jaxtrip.trips.config import Config, K
-from jaxtrip.trips.counts import Tallies
-from jaxtrip.trips.crossval import CrossValidator, require_finite
+from jaxtrip.trips.crossval import CrossValidator
 from jaxtrip.trips.dataset import Dataset, load_dataset
+from jaxtrip.trips.fold_run import FoldRun
 from jaxtrip.trips.folds import FoldChoice, name_folds, parse_folds
-from jaxtrip.trips.questions import Questions
 from jaxtrip.trips.recommender import Recommender
-from jaxtrip.trips.scoring import Lists, Scorer
-from jaxtrip.trips.step import State
-from jaxtrip.trips.validation import Validation
 from jaxtrip.trips.workdir import Workdir, default_path
 
 
@@ -54,7 +49,8 @@ def train(
         cluster: Spreads the folds over several processes that make this same call.
     """
     config, folds = config or Config(), parse_folds(fold)
-    dataset = load_dataset(data, config.seed, columns and columns.schema())
+    dataset = load_dataset(data, config, columns and columns.schema())
+    config = config.sized_for(len(dataset.folds), len(dataset.moves))
     if workdir is None:
         workdir = default_path(label or _label(data), dataset, config)
     run = Workdir.prepare(Path(workdir).expanduser(), dataset, config)
@@ -80,46 +76,6 @@ def train(
     return Recommender(run)
 
 
-class _FoldRun:
-    """One fold's side of training: validation, the best weights so far, and what is saved."""
-
-    def __init__(self, run: Workdir, dataset: Dataset, fold: int) -> None:
-        self._run, self._dataset, self.fold = run, dataset, fold
-        self._counts = dataset.counts(fold)
-        saved = (
-            run.restore(fold, "model", "training", "validation") if run.epochs_done(fold) else {}
-        )
-        self._best: PyTree = saved.get("model")
-        self._validation = Validation(dataset, fold, saved.get("validation"))
-        self.saved_state = _from_saved(saved["training"]) if saved else None
-
-    def finish_epoch(self, state: State) -> Callable[[], None]:
-        """Validates now, and returns the saving, which may overlap the next epoch."""
-        run, validation = self._run, self._validation
-        weights = {"params": state.params, "counts": self._counts}
-        scorer = Scorer(run.model(self._dataset.vocabularies), [weights])
-
-        def rank(questions: Questions, k: int) -> Lists:
-            lists = scorer.rank(self._dataset.codes, questions, k)
-            require_finite(lists.probabilities, self.fold, validation.epochs + 1)
-            return lists
-
-        if validation.add_epoch(float(state.loss), rank):
-            self._best = weights
-        parts = {"model": self._best, "validation": validation.record}
-        out_of_fold = None
-        if validation.epochs == run.config.epochs:
-            out_of_fold = validation.out_of_fold(Tallies(run.routes(), [self.fold]))
-        else:
-            parts["training"] = {"params": state.params, "moments": state.moments}
-        return functools.partial(run.save, self.fold, parts, validation.curve(), out_of_fold)
-
-    @property
-    def latest(self) -> np.ndarray:
-        """The last epoch's loss, accuracy and MRR."""
-        return self._validation.record["curve"][-1]
-
-
 def _train_folds(
     run: Workdir, dataset: Dataset, folds: Sequence[int], peers: Sequence[int]
 ) -> None:
@@ -137,14 +93,14 @@ def _train_folds(
         for epochs in sorted(set(done.values()), reverse=True):
             level = [fold for fold in folds if done[fold] == epochs]
             for start in range(0, len(level), grid.size):
-                group = [_FoldRun(run, dataset, fold) for fold in level[start : start + grid.size]]
+                group = [FoldRun(run, dataset, fold) for fold in level[start : start + grid.size]]
                 after_epoch = functools.partial(_still_training, run, peers)
                 _train_group(validator, group, range(epochs + 1, last + 1), progress, after_epoch)
 
 
 def _train_group(
     validator: CrossValidator,
-    group: Sequence[_FoldRun],
+    group: Sequence[FoldRun],
     epochs: range,
     progress: Progress,
     after_epoch: Callable[[], object],
@@ -178,10 +134,6 @@ def _still_training(run: Workdir, peers: Sequence[int]) -> bool:
             "Finished epochs are saved: run the same command again to resume"
         )
     return len(idle) < len(peers)
-
-
-def _from_saved(saved: PyTree) -> State:
-    return State(saved["params"], saved["moments"], np.float32(0))
 
 
 def _label(data: Source) -> str:

@@ -28,7 +28,10 @@ _MOST_STAYS_FOR_SLOW_BASELINES = 1_000_000
 class Validation:
     """One fold's held-out trips. `record` is all that changes, and goes into checkpoints."""
 
-    def __init__(self, dataset: Dataset, fold: int, record: PyTree | None = None) -> None:
+    def __init__(
+        self, dataset: Dataset, fold: int, record: PyTree | None = None, keep_last: bool = False
+    ) -> None:
+        self._keep_last = keep_last
         self._dataset, self._trips = dataset, np.flatnonzero(dataset.folds == fold)
         self.questions = final_stays(dataset.stays)[self._trips]
         self._answers = dataset.items[self.questions.following]
@@ -56,7 +59,7 @@ class Validation:
         listed = min(K, lists.items.shape[1])
 
         def improves(judge: int, judged_ranks: np.ndarray) -> bool:
-            better = _merit(judged_ranks) >= tuple(record["best"][judge])
+            better = self._keep_last or _merit(judged_ranks) >= tuple(record["best"][judge])
             if better:
                 record["best"][judge] = _merit(judged_ranks)
             return better

@@ -14,7 +14,9 @@ def problem(scale=1.0, skipping=False, items=101):
     mass[:20] = 0  # A whole first block with nothing in it.
     # Skipping the likeliest item is the hard case.
     likeliest = np.where(mass > 0, queries @ table.T, -np.inf).argmax(axis=1)
-    skipped = np.r_[-1, mass.argmax(), likeliest[2:]] if skipping else None
+    skipped = (
+        np.c_[np.r_[-1, mass.argmax(), likeliest[2:]], 7 * np.arange(13)] if skipping else None
+    )
     return queries, table, mass, skipped, rng.random(13).astype("f")
 
 
@@ -22,7 +24,7 @@ def by_hand(queries, table, mass, skipped, weights):
     with np.errstate(divide="ignore"):
         logits = queries.astype(float) @ table.T.astype(float) + np.log(mass)
     if skipped is not None:
-        logits[skipped[:, None] == np.arange(len(table))] = -np.inf
+        logits[(skipped[..., None] == np.arange(len(table))).any(axis=1)] = -np.inf
     weighted = scipy.special.softmax(logits, axis=1) * weights[:, None]
     return weights @ scipy.special.logsumexp(logits, axis=1), weighted @ table, weighted.T @ queries
 

@@ -48,7 +48,7 @@ def test_a_sampled_fold_is_the_same_in_company_and_moves_only_rows_it_touched(da
     config = dataclasses.replace(TINY, softmax="sampled", negatives=8, tied=False)
     alone = one_epoch(dataset, [3], 1, config)[3]
     assert_trees_close(one_epoch(dataset, [1, 3], 1, config)[3].params, alone.params, atol=2e-3)
-    stepper = Stepper(TripModel(config, dataset.features, dataset.sizes), Blocking())
+    stepper = Stepper(TripModel(config, dataset.features, dataset.sizes), Blocking(), 1)
     start = jax.jit(stepper.initial_state)(3).params["decoder"]
     moved = (alone.params["decoder"] != start).any(axis=1)
     trained_on = dataset.counts(3)["item"][1:] > 0

@@ -1,5 +1,6 @@
 import numpy as np
 
+from jaxtrip import Config
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.schema import BOOKINGS
 from jaxtrip.data.stays import read_stays
@@ -39,9 +40,16 @@ def test_unseen_values_are_unknown(dataset):
 
 
 def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder, dataset):
-    assert load_dataset(folder / "train_set.csv", 0).fingerprint == dataset.fingerprint
-    both = load_dataset(folder, 0)
+    assert load_dataset(folder / "train_set.csv", Config()).fingerprint == dataset.fingerprint
+    both = load_dataset(folder, Config())
     assert len(both.stays) - len(dataset.stays) == (world.test["city_id"] != 0).sum()
     assert set(both.stays.trip_ids[both.folds == NEVER_HELD_OUT]) == set(world.truth["utrip_id"])
     assert "0" not in both.vocabularies["item"].values
     assert (both.items != UNKNOWN).all()
+
+
+def test_only_a_trips_real_last_stay_is_marked_as_its_end(folder):
+    both = load_dataset(folder, Config(ends_trip=True))
+    last_rows = both.stays.starts + both.stays.lengths - 1
+    marked = np.flatnonzero(both.features.ends_trip(both.codes))
+    assert marked.tolist() == last_rows[both.folds != NEVER_HELD_OUT].tolist()

@@ -7,11 +7,17 @@ from jaxtrip import Config
 from jaxtrip.core.sampling import Proposal
 from jaxtrip.core.softmax import Blocking
 from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.head import RevisitShift
 from jaxtrip.trips.loss import Rivals, loss, make_examples
-from jaxtrip.trips.model import decoder_table, offered_items
+from jaxtrip.trips.model import offered_items
 from tests.helpers import assert_trees_close, batch_of, random_model
 
 NO_FOLD = -1
+MODELS = {
+    "gru": Config(width=16),
+    "lstm": Config(cell="lstm", width=16),
+    "best": Config.preset("best", width=16),
+}
 
 
 def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
@@ -29,7 +35,13 @@ def summed_loss_and_gradient(model, params, dataset, batch, rivals=None):
 
 def logits_of(model, params, dataset, batch, codes=None):
     steps = examples_of(model, dataset, batch, codes).steps
-    return np.asarray(jax.jit(model.apply)({"params": params}, steps) @ decoder_table(params).T)
+    return np.asarray(jax.jit(plain_logits, static_argnums=0)(model, params, steps))
+
+
+def plain_logits(model, params, steps):
+    vectors, visited, shifts = model.apply({"params": params}, steps)
+    shifted = jnp.einsum("trs,trsi->tri", shifts, jax.nn.one_hot(visited, model.sizes[0]))
+    return (vectors @ model.decoder_table(params).T + shifted).at[..., UNKNOWN].set(0)
 
 
 def first_trips(dataset, count):
@@ -77,7 +89,7 @@ def test_logits_loss_and_gradients_agree_with_pytorch(dataset, cell, tied, merge
     trips = first_trips(dataset, 6)
     side_by_side = batch_of([[trip] for trip in trips])
     ours = logits_of(model, params, dataset, side_by_side)[side_by_side.current >= 0]
-    np.testing.assert_allclose(ours, logits.detach(), atol=1e-4)
+    np.testing.assert_allclose(ours[:, 1:], logits.detach()[:, 1:], atol=1e-4)
     packed = batch_of([trips[:4], trips[4:]])
     value, gradient = summed_loss_and_gradient(model, params, dataset, packed)
     assert value == pytest.approx(expected.item(), abs=1e-4)
@@ -85,19 +97,19 @@ def test_logits_loss_and_gradients_agree_with_pytorch(dataset, cell, tied, merge
     assert_trees_close(gradient, theirs, atol=1e-4)
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
-def test_many_to_many_equals_every_prefix_run_many_to_one(dataset, cell):
-    model, params = random_model(dataset, Config(cell=cell, width=16))
+@pytest.mark.parametrize("name", MODELS)
+def test_many_to_many_equals_every_prefix_run_many_to_one(dataset, name):
+    model, params = random_model(dataset, MODELS[name])
     trips = first_trips(dataset, 4)
     prefixes = [[(first, count)] for first, length in trips for count in range(1, length + 1)]
     at_once = summed_loss_and_gradient(model, params, dataset, batch_of([trips[:2], trips[2:]]))
     by_prefix = summed_loss_and_gradient(model, params, dataset, batch_of(prefixes, True))
-    assert_trees_close(at_once, by_prefix, rtol=1e-5, atol=1e-5)
+    assert_trees_close(at_once, by_prefix, rtol=1e-5, atol=1e-4 if name == "best" else 1e-5)
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
-def test_a_prediction_sees_only_its_own_past(dataset, cell):
-    model, params = random_model(dataset, Config(cell=cell, width=16))
+@pytest.mark.parametrize("name", MODELS)
+def test_a_prediction_sees_only_its_own_past(dataset, name):
+    model, params = random_model(dataset, MODELS[name])
     before, own, beside = first_trips(dataset, 3)
     batch = batch_of([[before, own], [beside]])
     current = own[0] + 1
@@ -127,6 +139,35 @@ def test_a_sample_of_everything_gives_the_exact_loss_and_gradient(dataset):
     sampled = summed_loss_and_gradient(model, params, dataset, batch, Rivals(mass, items))
     exact = summed_loss_and_gradient(model, params, dataset, batch)
     assert_trees_close(sampled, exact, rtol=1e-5, atol=1e-5)
+
+
+def test_the_loss_with_shifted_revisits_equals_the_plain_one(dataset):
+    model, params = random_model(dataset, MODELS["best"])
+    trips = first_trips(dataset, 12)
+    batch = batch_of([trips[:5], trips[5:]])
+    batch = batch._replace(scored=np.append(batch.scored, -1))
+    examples = examples_of(model, dataset, batch)
+
+    def plain(params):
+        logits = plain_logits(model, params, examples.steps).reshape(-1, model.sizes[0])
+        chances = jax.nn.log_softmax(logits[examples.slots, 1:])
+        return -examples.weights @ chances[np.arange(len(chances)), examples.targets - 1]
+
+    ours = summed_loss_and_gradient(model, params, dataset, batch)
+    assert_trees_close(ours, jax.jit(jax.value_and_grad(plain))(params), rtol=1e-4, atol=1e-4)
+
+
+def test_each_visited_item_is_shifted_once_at_its_latest_visit():
+    codes, position = np.array([[5, 6, 5, 6, 7]]).T, np.array([[0, 1, 2, 0, 1]]).T
+    inputs = jnp.zeros((5, 1, 2)), jnp.zeros((5, 1, 2)), jnp.array(codes), jnp.array(position)
+    (visited, _), _ = RevisitShift().init_with_output(jax.random.key(0), *inputs)
+    assert visited[:, 0].tolist() == [
+        [5, 0, 0, 0, 0],
+        [5, 6, 0, 0, 0],
+        [0, 6, 5, 0, 0],
+        [0, 0, 0, 6, 0],
+        [0, 0, 0, 6, 7],
+    ]
 
 
 def test_training_shows_every_feature_as_unknown_but_never_a_target(dataset):

@@ -47,7 +47,9 @@ def test_without_a_concealed_row_nothing_is_known_of_the_next_stay(world, one_fo
     named = zip(workdir.features.current, values, strict=True)
     codes = [vocabularies[name].values.get_loc(str(value)) + 1 for name, value in named] + [0] * 5
     steps = Steps(np.array([[codes]]), np.zeros((1, 1), int))
-    query = jax.jit(workdir.model(vocabularies).apply)({"params": weights["params"]}, steps)[0, 0]
+    query = jax.jit(workdir.model(vocabularies).apply)(
+        {"params": weights["params"]}, steps
+    ).vectors[0, 0]
     logits = (weights["params"]["item"] @ query)[weights["counts"]["item"] > 0]
     expected = np.sort(scipy.special.softmax(logits))[::-1][:4]
     np.testing.assert_allclose(one_fold.recommend(stay)["probability"], expected, rtol=1e-4)
