@@ -61,7 +61,8 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         self._marks.append((now, self._done))
         self._bar.set_postfix_str(self.time_left(), refresh=False)
         self._bar.update(units)
-        if self._bar.disable and now - self._last_line > _SECONDS_BETWEEN_LINES:
+        is_due = now - self._last_line > _SECONDS_BETWEEN_LINES and self._done < self._total
+        if self._bar.disable and is_due:
             self.say(f"{self._task}: {self._done / self._total:.1%}")
 
     def say(self, message: str) -> None:

@@ -85,9 +85,6 @@ class TripModel(nn.Module):
     def _dropout(self, values: Array, rate: float, training: bool) -> Array:
         return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
 
-    def _dropout(self, values: Array, rate: float, training: bool) -> Array:
-        return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
-
     def _embed(self, codes: Array) -> list[Array]:
         config, tables = self.config, {}
         normal = nn.initializers.normal(config.embedding_std)

@@ -101,7 +101,7 @@ class _Gain(nn.Module):
 
 def _gains(params: PyTree, evidence: Evidence, own: Array) -> tuple[Array, Array]:
     """Each candidate's log factor, and what the probabilities then sum to."""
-    gains = jnp.where(evidence.items == UNKNOWN, 0, _Gain().apply(params, evidence.signs, own))
+    gains = jnp.asarray(_Gain().apply(params, evidence.signs, own)) * (evidence.items != UNKNOWN)
     rest = jnp.maximum(1 - own.sum(axis=1), 1e-6)
     return gains, rest + (own * jnp.exp(gains)).sum(axis=1)
 

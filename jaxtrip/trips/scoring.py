@@ -53,7 +53,7 @@ class Scorer:
         k = min(k, self.offered)
         lists = Lists(np.zeros((len(questions), k), np.int32), np.zeros((len(questions), k), "f"))
         for numbers, count, queries in self._queries(stays, questions):
-            evidence = [own(questions[numbers], stays) for own in self._witnesses]
+            evidence: list = [own(questions[numbers], stays) for own in self._witnesses]
             inputs = queries, evidence or [None] * len(queries)
             found = _rank(self._model, k, self._chunk, self._folds, inputs)
             lists.probabilities[numbers], lists.items[numbers] = found

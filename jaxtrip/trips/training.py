@@ -49,7 +49,7 @@ def train(
         cluster: Spreads the folds over several processes that make this same call.
     """
     config, folds = config or Config(), parse_folds(fold)
-    dataset = load_dataset(data, config, columns and columns.schema())
+    dataset = load_dataset(data, config, columns.schema() if columns else None)
     config = config.sized_for(len(dataset.folds), len(dataset.moves))
     if workdir is None:
         workdir = default_path(label or _label(data), dataset, config)
