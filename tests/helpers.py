@@ -11,7 +11,7 @@ from jaxtrip import Config
 from jaxtrip.trips.batching import Batch
 from jaxtrip.trips.model import Steps, TripModel
 
-TINY = Config(width=16, epochs=10, batch_size=64, learning_rate=0.01)
+TINY = Config(width=16, epochs=4, embedding_std=1, batch_size=64, learning_rate=0.01)
 
 
 def flags_of(config):

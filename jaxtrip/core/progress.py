@@ -22,7 +22,7 @@ class _AboveTheBar(logging.Handler):
 
 log = logging.getLogger("jaxtrip")
 log.addHandler(_AboveTheBar())
-log.setLevel(logging.INFO)
+log.setLevel(log.level or logging.INFO)
 log.propagate = False
 
 

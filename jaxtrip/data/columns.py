@@ -111,14 +111,14 @@ def _distinct_text(table: Table, column: str, exact: bool = True) -> tuple[np.nd
     """Each row's place among the column's distinct values (-1 if missing), and those as text."""
     try:
         codes, distinct = pd.factorize(table.frame[column])
-    except TypeError:
+        text = pd.Series(np.asarray(distinct, dtype=object)).astype("str")
+    except (TypeError, UnicodeError):
         raise JaxtripError(
             f"{table.name}, column {column}: cells must be text or numbers"
         ) from None
-    values = pd.Series(np.asarray(distinct, dtype=object))
     if exact and np.asarray(distinct).dtype.kind == "f":
         floats = np.asarray(distinct)
         inexact = np.append(np.spacing(np.abs(floats)) > 1, False)[codes]
         table.refuse(inexact, column, "lost digits as a float: read the column as text")
-    text = values.astype("str").str.strip().str.normalize("NFC")
+    text = text.str.strip().str.normalize("NFC")
     return codes, text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

@@ -21,6 +21,8 @@ class Schema:
     """The columns that are known of a stay before its item is."""
     concealed: str | None = None
     """The item value that marks a stay whose item is to be predicted; "" is an empty cell."""
+    headers: tuple[str, ...] = ()
+    """The trip's and the item's column as the user spells them, for outputs."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -35,6 +37,7 @@ BOOKINGS = Schema(
     categories=("hotel_country", "booker_country", "affiliate_id", "device_class"),
     known_next=("checkin", "checkout", "booker_country", "affiliate_id"),
     concealed="0",
+    headers=("utrip_id", "city_id"),
 )
 
 
@@ -71,7 +74,10 @@ class Columns(Settings):
                 )
         if stray := set(known) - set(features):
             raise JaxtripError(f"known_next names {min(stray)}, which is not among the features")
-        return Schema(trip, item, order, dates, categories, numbers, known, "" if known else None)
+        if taken := {trip, item} & {"rank", "probability"}:
+            raise JaxtripError(f"results have a column {min(taken)} of their own: rename yours")
+        concealed, headers = "" if known else None, (self.session_column, self.item_column)
+        return Schema(trip, item, order, dates, categories, numbers, known, concealed, headers)
 
 
 SESSIONS = Columns().schema()

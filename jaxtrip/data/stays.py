@@ -85,6 +85,11 @@ def read_stays(source: Source, schema: Schema | None = None) -> Stays:
     candidates = [schema] if schema else [BOOKINGS, SESSIONS]
     table = read_table(source, [name for own in candidates for name in own.columns])
     schema = max(candidates, key=lambda own: np.isin(own.columns, table.frame.columns).mean())
+    if len(candidates) > 1 and not np.isin(schema.columns, table.frame.columns).any():
+        raise JaxtripError(
+            f"{table.name} has no column {BOOKINGS.trip}, as bookings do, or {SESSIONS.trip}, as a "
+            "session log does: name its own with --session_column, --order_column and --item_column"
+        )
     table.require(schema.columns)
     frame = pd.DataFrame(
         {

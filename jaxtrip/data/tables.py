@@ -3,6 +3,8 @@
 import csv
 import dataclasses
 import lzma
+import os
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -28,6 +30,7 @@ _UNREADABLE = (
     ImportError,
     zlib.error,
     lzma.LZMAError,
+    tarfile.TarError,
     zipfile.BadZipFile,
     pyarrow.ArrowException,
 )
@@ -69,8 +72,10 @@ def read_table(source: Source, expected: Sequence[str]) -> Table:
     """Reads `source`. In a CSV, the header is the first line with most of the `expected` names."""
     if isinstance(source, pd.DataFrame):
         name, frame = "the frame", source
-    else:
+    elif isinstance(source, str | os.PathLike):
         name, frame = str(source), _read_file(Path(source).expanduser(), expected)
+    else:
+        raise JaxtripError(f"data must be a path or a pandas frame, not {type(source).__name__}")
     frame = frame.set_axis([tidy_header(header) for header in frame.columns], axis="columns")
     frame = frame.loc[frame.notna().any(axis="columns").to_numpy()]
     if frame.empty:
@@ -81,10 +86,13 @@ def read_table(source: Source, expected: Sequence[str]) -> Table:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Writes Parquet or CSV, compressed or not, as the name says."""
     with replacing(path) as scratch:
-        if path.suffix.lower() in _PARQUET_SUFFIXES:
-            frame.to_parquet(scratch, index=False)
-        else:
-            frame.to_csv(scratch, index=False, lineterminator="\n")
+        try:
+            if path.suffix.lower() in _PARQUET_SUFFIXES:
+                frame.to_parquet(scratch, index=False)
+            else:
+                frame.to_csv(scratch, index=False, lineterminator="\n")
+        except (OSError, ImportError) as error:
+            raise JaxtripError(f"cannot write {path}: {error}") from None
 
 
 def _read_file(path: Path, expected: Sequence[str]) -> pd.DataFrame:
@@ -108,10 +116,9 @@ def _read_file(path: Path, expected: Sequence[str]) -> pd.DataFrame:
 
 def _read_csv(path: Path, expected: Sequence[str]) -> pd.DataFrame:
     above, header = _find_header(path, expected)
-    separated = any(separator in header for separator in ",;\t|")
     cells = pd.read_csv(
         path,
-        sep=csv.Sniffer().sniff(header, ",;\t|").delimiter if separated else ",",
+        sep=max(",;\t|", key=header.count),
         skiprows=above,
         header=None,  # As a plain row it fixes the width, so a longer row is an error.
         dtype="category",

@@ -12,6 +12,8 @@ from jaxtrip.data.stays import Stays
 from jaxtrip.trips.folds import trained_by
 from jaxtrip.trips.questions import Questions, final_stays, next_stays, stays_at
 
+_LONG_MATCH = 3
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exam:
@@ -68,6 +70,10 @@ def without_known_targets(
     trained = trained_by(folds, known["fold"].to_numpy())
     for reason, theirs in (("trained_on", known[trained]), ("chose_the_epoch", known[~trained])):
         by_id, by_content = target_hashes(stays, exam.questions.last, exam.answers).T
-        found = pd.Index(by_id).isin(theirs["id"]) | pd.Index(by_content).isin(theirs["content"])
-        exam = exam.without(found & (exam.questions.history > 0), reason)
+        alike, asked = pd.Index(by_content).isin(theirs["content"]), exam.questions
+        # Strangers' trips often begin alike. Only a long match, or a whole one, marks a copy.
+        longest = pd.Series(asked.history).groupby(asked.first).transform("max").to_numpy()
+        copies = asked.first[alike & (asked.history >= np.minimum(longest, _LONG_MATCH))]
+        found = pd.Index(by_id).isin(theirs["id"]) | (alike & np.isin(asked.first, copies))
+        exam = exam.without(found & (asked.history > 0), reason)
     return exam

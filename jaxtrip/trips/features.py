@@ -140,11 +140,18 @@ _DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
 }
 
 
+def _quantiles(numbers: pd.Series, count: int) -> np.ndarray:
+    known = np.sort(numbers.dropna())
+    return np.unique(known[np.arange(count) * len(known) // max(count, 1)] if len(known) else known)
+
+
 def _bins(numbers: pd.Series, fitted: Vocabulary | None) -> pd.Series:
     """Each number's bin, named by its lower edge. The outer bins are open-ended."""
     if fitted is None:
-        levels = np.arange(_QUANTILES) / _QUANTILES
-        edges = np.unique(numbers.quantile(levels, interpolation="lower").dropna())
+        edges = _quantiles(numbers, _QUANTILES)
+        # A value that fills many bins, such as a discount of 0, leaves them to the others.
+        rest = _quantiles(numbers[~numbers.isin(edges)], _QUANTILES - len(edges))
+        edges = np.union1d(edges, rest)
     else:
         edges = np.sort(fitted.values.astype(float))
     places = np.maximum(np.searchsorted(edges, numbers, side="right"), 1).clip(max=len(edges)) - 1

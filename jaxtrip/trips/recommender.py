@@ -64,7 +64,7 @@ class Recommender:
         """The k likeliest cities for each trip's concealed stay or, without one, its next.
 
         Returns k rows per trip, with the trip's id, `rank`, the city's id and `probability`.
-        Ids are text, or numbers where `data` is a frame that has them as numbers.
+        Ids are text, or integers where `data` is a frame that has whole numbers there.
         """
         self._check_k(k)
         stays, schema = self._read(data), self.workdir.schema
@@ -72,9 +72,9 @@ class Recommender:
         cities = as_in_frame(self._vocabularies[ITEM].values, data, schema.item)
         return pd.DataFrame(
             {
-                schema.trip: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
+                schema.headers[0]: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
                 "rank": np.tile(np.arange(1, k + 1), len(stays.starts)),
-                schema.item: cities[lists.items.ravel() - 1],
+                schema.headers[1]: cities[lists.items.ravel() - 1],
                 "probability": lists.probabilities.ravel(),
             }
         )

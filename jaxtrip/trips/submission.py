@@ -17,7 +17,11 @@ from jaxtrip.data.tables import Source, Table, read_table
 def as_submission(recommendations: pd.DataFrame) -> pd.DataFrame:
     """`Recommender.recommend`'s result with one row per trip: id, city_id_1, ..., city_id_k."""
     trip, _, item, _ = recommendations.columns
-    wide = recommendations.set_index([trip, "rank"])[item].unstack(sort=False)
+    wide = (
+        recommendations.set_index([trip, "rank"])[item]
+        .unstack(sort=False)
+        .sort_index(axis="columns")
+    )
     return wide.add_prefix(f"{item}_").rename_axis(columns=None).reset_index()
 
 
@@ -32,7 +36,7 @@ def read_truth(source: Source, schema: Schema) -> pd.Series:
 
 def score(predictions: Source, truth: Source) -> dict[str, Any]:
     """Scores every trip of the truth. One that has no prediction is a miss."""
-    table = read_table(predictions, (BOOKINGS.trip, SESSIONS.trip, "_1", "_2"))
+    table = read_table(predictions, (f"{BOOKINGS.item}_1", "_1"))
     schema = _schema_of(table)
     answers = read_truth(truth, schema)
     names = (f"{schema.item}_{place}" for place in itertools.count(1))
@@ -56,7 +60,7 @@ def _schema_of(predictions: Table) -> Schema:
     """The challenge's if its columns are there, and otherwise ID, ITEM_1, ITEM_2, ..."""
     names = list(predictions.frame.columns)
     firsts = [place for place, name in enumerate(names) if place and name.endswith("_1")]
-    if BOOKINGS.trip in names or not firsts:
+    if f"{BOOKINGS.item}_1" in names or not firsts:
         return BOOKINGS
     trip = SESSIONS.trip if SESSIONS.trip in names else names[firsts[0] - 1]
     return Schema(trip, names[firsts[0]].removesuffix("_1"))

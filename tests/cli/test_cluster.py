@@ -33,7 +33,7 @@ def two_processes(*arguments):
 
 
 def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder, tmp_path):
-    arguments = [f"--data={folder}", *flags_of(TINY)]
+    arguments = [f"--data={folder}", *flags_of(TINY), "--epochs=10"]
     shared = *arguments, "--fold=2,5", f"--workdir={tmp_path}/two"
     with two_processes(*shared) as (coordinator, other):
         assert any("epoch 3/10" in line for line in coordinator.stderr)

@@ -31,6 +31,7 @@ def csv(frame, **options):
 SAVED_AS = {
     "plain": csv,
     "semicolons": lambda frame: csv(frame, sep=";"),
+    "a comma in a header": lambda frame: csv(frame.assign(**{"price, eur": 1}), sep=";"),
     "tabs": lambda frame: csv(frame, sep="\t"),
     "quoted": lambda frame: csv(frame, quoting=1),
     "bom and crlf": lambda frame: "\ufeff" + csv(frame, lineterminator="\r\n"),
@@ -101,7 +102,7 @@ def test_bad_files_name_the_cause(clean, spoil, message, tmp_path):
         read(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.csv.zip", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.csv.zip", "a.tar.gz", "a.parquet"])
 def test_junk_bytes_are_refused(name, tmp_path):
     (tmp_path / name).write_bytes(np.random.default_rng(0).bytes(500))
     with pytest.raises(JaxtripError, match=name):

@@ -119,3 +119,11 @@ def test_a_new_trip_under_an_old_id_is_scored(world, trained):
     reused = bookings({world.train["utrip_id"][0]: [1, 2, "Atlantis"]}, start="2019-01-01")
     scores = trained.evaluate(reused).scores
     assert {(own.targets, own.accuracy) for own in scores.values()} == {(1, 0)}
+
+
+def test_a_stranger_who_only_begins_like_a_trained_trip_is_scored(world, trained):
+    known = world.train[world.train["utrip_id"] == world.train["utrip_id"].mode()[0]]
+    copy = known[:5].assign(utrip_id="copy")
+    stranger = known[:4].assign(utrip_id="stranger", city_id=[*known["city_id"][:2], 998, 999])
+    report = trained.evaluate(pd.concat([copy, stranger]), targets="all")
+    assert (report.left_out["trained_on"], report.scores["model"].targets) == (4, 3)

@@ -9,7 +9,10 @@ import jaxtrip
 from jaxtrip import Columns, JaxtripError
 from jaxtrip.data.stays import read_stays
 from jaxtrip.main import main
+from jaxtrip.trips.features import features_for
 from tests.helpers import TINY, flags_of, sessions
+
+LONGER = dataclasses.replace(TINY, epochs=10, embedding_std=0.05)
 
 
 def counting(count, seed):
@@ -34,7 +37,7 @@ def test_a_plain_log_from_training_to_a_score(tmp_path, monkeypatch, capsys):
     )
     test = test.assign(session_id="new " + test["session_id"])
     test.to_parquet("test.parquet")
-    run("--data=train.csv", "--workdir=run", *flags_of(TINY))
+    run("--data=train.csv", "--workdir=run", *flags_of(LONGER))
     given = "--workdir=run", "--data=test.parquet"
     figures = run("evaluate", *given, "--targets=all", "--k=20")
     assert figures["targets"] == len(test) - 51
@@ -56,20 +59,20 @@ def test_a_feature_of_the_next_step_is_used_only_if_marked_known(tmp_path):
         {"Visit": np.arange(3000) // 3, "Hotel": hotels, "price": 50.5 + 10 * hotels}
     )
     log["at"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(3000), "min")
-    names = {"session_column": "visit", "order_column": "at", "item_column": "hotel"}
+    names = {"session_column": "visit", "order_column": "at", "item_column": "Hotel"}
     blind = Columns(**names, numeric=["price"], dates=["at"])
     told = dataclasses.replace(blind, known_next=["price"])
 
-    scores = jaxtrip.train(log, TINY, columns=blind, workdir=tmp_path / "a").out_of_fold().scores
+    scores = jaxtrip.train(log, LONGER, columns=blind, workdir=tmp_path / "a").out_of_fold().scores
     assert scores["model"].accuracy < 0.45
     with pytest.raises(JaxtripError, match="known_next"):
-        jaxtrip.train(log, TINY, columns=told, workdir=tmp_path / "a")
-    model = jaxtrip.train(log, TINY, columns=told, workdir=tmp_path / "b")
+        jaxtrip.train(log, LONGER, columns=told, workdir=tmp_path / "a")
+    model = jaxtrip.train(log, LONGER, columns=told, workdir=tmp_path / "b")
     scores = model.out_of_fold().scores
     assert scores["model"].accuracy > 0.9
     assert scores["live"].accuracy < 0.45
     asking = log[:3].assign(Hotel=[1, 2, None], price=[60.5, 70.5, 9999])
-    assert 15 in model.recommend(asking)["hotel"].tolist()
+    assert 15 in model.recommend(asking)["Hotel"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +89,13 @@ def test_a_feature_of_the_next_step_is_used_only_if_marked_known(tmp_path):
 def test_steps_are_ordered_by_value(steps):
     log = sessions({"s": "bca"}).assign(step=steps)
     assert read_stays(log.iloc[[2, 0, 1]]).items.tolist() == list("bca")
+
+
+def test_a_mostly_constant_number_still_gets_bins():
+    log = sessions({"s": range(200)}).assign(discount=np.r_[np.zeros(195), 1:6])
+    stays = read_stays(log, Columns(numeric=["discount"]).schema())
+    features = features_for(stays.schema, TINY)
+    assert len(set(features.encode(stays, features.fit(stays))[:-1, 1])) == 6
 
 
 def test_tied_steps_do_not_sort_the_items():
