@@ -26,7 +26,7 @@ VARIANTS = {
     "constant_rate": {"schedule": "constant"},
     "exact_softmax": {"softmax": "exact"},
 }
-BOOKING_VARIANTS = {"no_ends_trip": {"ends_trip": False}, "no_calendar": {"calendar": False}}
+BOOKING_VARIANTS = {"no_ends_trip": {"ends_trip": False}, "calendar": {"calendar": True}}
 
 
 def session_ranks(log, config, workdir, share):

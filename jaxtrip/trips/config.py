@@ -20,7 +20,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "revisits": True,
         "count_prior": True,
         "ends_trip": True,
-        "calendar": True,
         "layers": 1,
         "input_dropout": 0.2,
         "output_dropout": 0.2,
