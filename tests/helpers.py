@@ -35,8 +35,8 @@ def bookings(trips, start="2016-08-01"):
         {
             "utrip_id": trip,
             "city_id": city,
-            "checkin": str(np.datetime64(start) + night),
-            "checkout": str(np.datetime64(start) + night + 1),
+            "checkin": str(np.datetime64(start) + np.timedelta64(night, "D")),
+            "checkout": str(np.datetime64(start) + np.timedelta64(night + 1, "D")),
             "hotel_country": "Gondal",
             "booker_country": "Elbonia",
             "affiliate_id": 7,
