@@ -67,7 +67,7 @@ class Grid:
         """Maps `function(state, own, shared)`, donating the state."""
 
         def alone(state: PyTree, own: PyTree, shared: PyTree) -> PyTree:
-            # Under a vmap of one, XLA for CPUs misses its fast kernels.
+            # On a CPU, a vmap of one makes a step a few percent slower.
             state, own = jax.tree.map(lambda x: x[0], (state, own))
             return jax.tree.map(lambda x: x[None], function(state, own, shared))
 

@@ -29,10 +29,8 @@ class CrossValidator:
         self.batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config)
         self.plan = plan_for(model, self.batcher.shapes, devices[0])
         self.grid = Grid.for_folds(fold_count, devices, self.plan.folds_per_device)
-        self._dataset, self._stepper = (
-            dataset,
-            Stepper(model, self.plan.blocking, self.batcher.steps_per_epoch),
-        )
+        self._dataset = dataset
+        self._stepper = Stepper(model, self.plan.blocking, self.batcher.steps_per_epoch)
         self._stays = self.grid.share(dataset.codes)
         self._run = self.grid.map(self._stepper.run)
         self._initial_state = jax.jit(self._stepper.initial_state)

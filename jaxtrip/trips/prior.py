@@ -58,7 +58,8 @@ class Witness:
         )
         region = history.matrix(is_last, tallies.region_count, of_regions=True)
         counted = [last @ self._after, last @ self._before, last @ self._together]
-        counted += [shares(recent) @ self._together, shares(recent) @ self._after]
+        recent_shares = shares(recent)
+        counted += [recent_shares @ self._together, recent_shares @ self._after]
         counted += [region @ self._local]
         best = largest(csr_array(sum(counted, visits @ self._trained_on)), _CANDIDATES)
         rows, places = spread(np.diff(best.indptr))
@@ -72,15 +73,10 @@ class Witness:
             return values
 
         of_question = np.log1p(history.lengths) / 2, np.log1p(last @ tallies.stays) / 4, ends_trip
+        is_first = of(first)
         signs = [
             *(np.log1p(1000 * of(matrix)) / 4 for matrix in counted),
-            *(
-                of(last),
-                of(first),
-                of(recent),
-                np.log1p(of(visits)),
-                of(first) * ends_trip[:, None],
-            ),
+            *(of(last), is_first, of(recent), np.log1p(of(visits)), is_first * ends_trip[:, None]),
             np.log1p(tallies.stays[items]) / 4,
             *(np.broadcast_to(own[:, None], items.shape) for own in of_question),
         ]

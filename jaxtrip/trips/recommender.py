@@ -36,10 +36,11 @@ class Recommender:
     def __init__(self, workdir: Workdir) -> None:
         self.workdir = workdir
         started = [fold for fold in range(FOLDS) if workdir.epochs_done(fold)]
-        self.folds = workdir.finished_folds() or started
+        finished = workdir.finished_folds()
+        self.folds = finished or started
         if not self.folds:
             raise JaxtripError(f"{workdir.path} holds no checkpoint: train into it first")
-        if unfinished := sorted(set(started) - set(workdir.finished_folds())):
+        if unfinished := sorted(set(started) - set(finished)):
             use = "using the best so far" if unfinished == self.folds else "left out"
             log.info("%s unfinished: %s", name_folds(unfinished), use)
         self._vocabularies = workdir.vocabularies()
@@ -50,7 +51,7 @@ class Recommender:
                     f"{workdir.path} is damaged: its vocabularies and weights differ"
                 )
         witnesses = [
-            Witness(Tallies(workdir.routes(), [fold]), workdir.features)
+            Witness(Tallies(self._routes, [fold]), workdir.features)
             for fold, own in zip(self.folds, weights, strict=True)
             if "prior" in own
         ]
@@ -118,8 +119,12 @@ class Recommender:
         return Report.of_ranks(title, K, ranks, stays)
 
     @functools.cached_property
+    def _routes(self) -> pd.DataFrame:
+        return self.workdir.routes()
+
+    @functools.cached_property
     def _tallies(self) -> Tallies:
-        return Tallies(self.workdir.routes(), self.folds)
+        return Tallies(self._routes, self.folds)
 
     def _check_k(self, k: int) -> None:
         most = self._scorer.offered
