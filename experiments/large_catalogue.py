@@ -14,7 +14,7 @@ from jaxtrip.trips.dataset import load_dataset
 from jaxtrip.trips.features import PAPER_FEATURES
 from jaxtrip.trips.model import Steps, TripModel
 from jaxtrip.trips.questions import Questions
-from jaxtrip.trips.scoring import Scorer
+from jaxtrip.trips.scoring import Member, Scorer
 
 
 def dataset_of(items, largest):
@@ -44,8 +44,8 @@ def time_top_k(items, trips=1024):
     stays = rng.integers(0, model.sizes, (4 * trips + 1, len(fields)), np.int32)
     first = np.arange(trips) * 4
     started = time.perf_counter()
-    scorer = Scorer(model, [{"params": params, "counts": counts}])
-    scorer.rank(stays, Questions(first, np.full(trips, 3), first + 3), k=20)
+    scorer = Scorer([Member(model, {"params": params, "counts": counts})])
+    scorer.rank({model.features: stays}, Questions(first, np.full(trips, 3), first + 3), k=20)
     beyond = contenders.peak_gigabytes() - before - params["item"].nbytes / 1e9
     return (time.perf_counter() - started) / trips, beyond
 

@@ -7,7 +7,7 @@ from jaxtrip.cli import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_path(values, "workdir", "A trained run.")
+    options.define_workdirs(values, "A trained run. Repeat it to average several.")
     options.define_path(values, "data", "The trips to score.")
     truth = "The cities that followed. Without it, each trip's last stay is the target."
     options.define_path(values, "truth", truth, required=False)
@@ -21,6 +21,6 @@ def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.devices import cache_compilations
 
     cache_compilations()
-    model = jaxtrip.Recommender.load(values.workdir)
+    model = jaxtrip.Recommender.load(*values.workdir)
     report = model.evaluate(values.data, values.truth, values.k, values.targets)
     options.show(values, {"folds": model.folds, **report.as_json()}, report)

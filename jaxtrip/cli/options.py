@@ -34,6 +34,11 @@ def define_path(values: flags.FlagValues, name: str, meaning: str, required: boo
         flags.register_validator(name, lambda path: path is not None, message, values)
 
 
+def define_workdirs(values: flags.FlagValues, meaning: str) -> None:
+    flags.DEFINE_multi(_PathParser(), None, "workdir", None, f"{meaning} Required.", values)  # type: ignore[call-overload]
+    flags.register_validator("workdir", bool, "it is required", values)
+
+
 def define_k(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("k", K, "The length of each list.", flag_values=values)
 

@@ -7,7 +7,7 @@ from jaxtrip.cli import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_path(values, "workdir", "A trained run.")
+    options.define_workdirs(values, "A trained run. Repeat it to average several.")
     options.define_path(values, "data", "The trips to continue.")
     options.define_path(values, "output", "The CSV or Parquet file to write.")
     options.define_k(values)
@@ -21,8 +21,8 @@ def run(values: flags.FlagValues) -> None:
     from jaxtrip.data.tables import write_table
 
     cache_compilations()
-    model = jaxtrip.Recommender.load(values.workdir)
-    inputs = [values.data, *challenge.files_in(values.data), *model.workdir.files()]
+    model = jaxtrip.Recommender.load(*values.workdir)
+    inputs = [values.data, *challenge.files_in(values.data), *model.files()]
     check_output(values.output, inputs)
     submission = jaxtrip.as_submission(model.recommend(values.data, values.k))
     write_table(submission, values.output)

@@ -18,6 +18,8 @@ def define_flags(values: flags.FlagValues) -> None:
     data = "A CSV or Parquet file, or a folder of the challenge's files. Without it, a demo."
     options.define_path(values, "data", data, required=False)
     flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.", values)
+    refit = "Then train one model on every trip, for the epochs that the folds chose."
+    flags.DEFINE_bool("refit", None, refit, values)
     workdir = "Where the run is kept. By default under runs/, named from the data and settings."
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
@@ -51,6 +53,7 @@ def run(values: flags.FlagValues) -> None:
         config=config,
         columns=columns,
         fold=values.fold,
+        refit=values.refit,
         workdir=values.workdir,
         cluster=cluster,
     )
@@ -64,7 +67,8 @@ def run(values: flags.FlagValues) -> None:
         data = values.data
         model = train(data)
     report, workdir = model.out_of_fold(), model.workdir.path
-    figures = {"workdir": str(workdir), "folds": model.folds, "demo": is_demo, **report.as_json()}
+    figures = {"workdir": str(workdir), "folds": model.folds, "refit": model.is_refit}
+    figures |= {"demo": is_demo, **report.as_json()}
     notice = f"{_DEMO_NOTICE}\n" * is_demo
     options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {_next_command(workdir, data)}")
 

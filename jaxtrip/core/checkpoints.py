@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,10 @@ import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.progress import log
+
+_KEPT = 2
+"""The older one stands in for a damaged one, and a reader may still be opening it."""
 
 
 def saved_epochs(folder: Path) -> list[int]:
@@ -20,23 +25,53 @@ def saved_epochs(folder: Path) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
-def save(folder: Path, epoch: int, parts: dict[str, PyTree], keep: int) -> None:
-    """Saves dicts of arrays, then deletes all but the newest `keep` checkpoints."""
+def save(folder: Path, epoch: int, parts: dict[str, PyTree]) -> None:
+    """Saves dicts of arrays, then deletes the checkpoints that are no longer needed."""
     checksums = {name: _checksum(part) for name, part in parts.items()}
     path = _path(folder, epoch)
     try:
         _checkpointer().save(path, parts, custom_metadata=checksums)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         raise JaxtripError(f"cannot save {path}: {_first_line(error)}") from error
-    for old in saved_epochs(folder)[:-keep]:
-        shutil.rmtree(_path(folder, old))
+    for old in saved_epochs(folder)[:-_KEPT]:
+        _discard(_path(folder, old))
 
 
-def restore(folder: Path, epoch: int, names: Sequence[str]) -> dict[str, PyTree]:
-    """Reads the named parts only, and checks that they are what was saved."""
+def restore_latest(folder: Path, names: Sequence[str]) -> dict[str, PyTree]:
+    """From the newest checkpoint that is whole, even while another command saves newer ones."""
+    while True:
+        epochs, faults = saved_epochs(folder), []
+        for epoch in reversed(epochs):
+            try:
+                parts = restore(folder, epoch, names)
+            except JaxtripError as fault:
+                faults.append(fault)
+                continue
+            if faults and saved_epochs(folder) == epochs:
+                log.warning("%s. Using epoch %d instead: train again to mend it", faults[0], epoch)
+            return parts
+        if saved_epochs(folder) == epochs:
+            raise faults[0] if faults else JaxtripError(f"{folder} holds no checkpoint")
+
+
+def set_aside_damaged(folder: Path) -> None:
+    """Renames damaged checkpoints, newest first, so that training goes on from a whole one."""
+    for epoch in reversed(saved_epochs(folder)):
+        try:
+            restore(folder, epoch)
+            return
+        except JaxtripError as fault:
+            aside = tempfile.mkdtemp(prefix="damaged-", dir=folder)
+            _path(folder, epoch).rename(Path(aside, f"epoch-{epoch}"))
+            log.warning("%s. It has been moved to %s", fault, aside)
+
+
+def restore(folder: Path, epoch: int, names: Sequence[str] = ()) -> dict[str, PyTree]:
+    """Reads the named parts, or all, and checks that they are what was saved."""
     path, checkpointer = _path(folder, epoch), _checkpointer()
     try:
         metadata = checkpointer.metadata(path)
+        names = names or list(metadata.custom_metadata)
         wanted = {name: metadata.item_metadata.tree[name] for name in names}
         as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
         request = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
@@ -50,6 +85,13 @@ def restore(folder: Path, epoch: int, names: Sequence[str]) -> dict[str, PyTree]
 
 def _path(folder: Path, epoch: int) -> Path:
     return folder.resolve() / f"epoch-{epoch}"
+
+
+def _discard(path: Path) -> None:
+    """Renames it first, so that a kill leaves no half of it under its own name."""
+    discarded = path.with_name("discarded")
+    shutil.rmtree(discarded, ignore_errors=True)
+    shutil.rmtree(path.rename(discarded))
 
 
 def _checkpointer() -> ocp.Checkpointer:

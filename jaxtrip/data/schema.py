@@ -25,6 +25,10 @@ class Schema:
     """The trip's and the item's column as the user spells them, for outputs."""
 
     @property
+    def is_bookings(self) -> bool:
+        return self.order is None
+
+    @property
     def columns(self) -> tuple[str, ...]:
         named = self.trip, self.item, self.order, *self.dates, *self.categories, *self.numbers
         return tuple(dict.fromkeys(name for name in named if name))
@@ -39,6 +43,7 @@ BOOKINGS = Schema(
     concealed="0",
     headers=("utrip_id", "city_id"),
 )
+BOOKINGS_WITH_USERS = dataclasses.replace(BOOKINGS, categories=(*BOOKINGS.categories, "user_id"))
 
 
 def tidy_header(header: Hashable) -> str:

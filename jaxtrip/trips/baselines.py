@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.metrics import MISS
-from jaxtrip.trips.counts import History, Tallies, largest, shares
-from jaxtrip.trips.packing import spread
+from jaxtrip.core.sparse import largest, shares, spread
+from jaxtrip.trips.counts import History, Tallies
 
 _QUESTIONS_AT_ONCE = 2048
 _DECAY = 0.8

@@ -2,14 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxtrip.core.sparse import spread
 from jaxtrip.trips import packing
 from jaxtrip.trips.config import FOLDS, LONGEST_CONTEXT, Config
-from jaxtrip.trips.packing import EMPTY, Rows, spread
+from jaxtrip.trips.packing import EMPTY, Rows
 
 BATCHES_PER_DISPATCH = 32
 _FEW_BATCHES = 24
@@ -23,6 +24,7 @@ class Batch(NamedTuple):
     current: np.ndarray
     following: np.ndarray
     position: np.ndarray
+    backwards: np.ndarray
     scored: np.ndarray
     """The slots whose targets count, as flat indices, filled up with `EMPTY`."""
 
@@ -39,7 +41,12 @@ class Batcher:
     """Every fold gets the same shapes and the same number of steps, whichever run together."""
 
     def __init__(
-        self, starts: np.ndarray, lengths: np.ndarray, folds: np.ndarray, config: Config
+        self,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        folds: np.ndarray,
+        config: Config,
+        served: Sequence[int] = range(FOLDS),
     ) -> None:
         """`lengths` counts each trip's targets, one fewer than its stays."""
         starts, lengths, folds = _cut_long_trips(starts, lengths, folds, config)
@@ -47,15 +54,19 @@ class Batcher:
         self._config = config
         slots = config.batch_size * lengths.mean()
         ladder = packing.row_lengths(lengths, few_slots=int(_FEW_BATCHES * slots))
-        packed = [packing.pack(self.training_lengths(fold), ladder) for fold in range(FOLDS)]
-        self._dealt: list[list[Rows]] = []
+        is_sorted = config.batching == "sorted"
+        pack, deal = (packing.one_to_a_row, Rows.cut) if is_sorted else (packing.pack, Rows.deal)
+        packed = [pack(self.training_lengths(fold), ladder) for fold in served]
+        self._dealt: list[dict[int, Rows]] = []
         self.shapes: list[Shape] = []
         for row_length, of_folds in zip(ladder, zip(*packed, strict=True), strict=True):
             most_rows = max(map(len, of_folds))
-            batches = math.ceil(most_rows / max(round(slots / row_length), 1))
+            wanted_rows = config.batch_size if is_sorted else max(round(slots / row_length), 1)
+            batches = math.ceil(most_rows / wanted_rows)
             rows = math.ceil(most_rows / batches)
-            self._dealt.append([own.deal(batches, rows) for own in of_folds])
-            scored = max(self._is_scored(own).sum(axis=(1, 2)).max() for own in self._dealt[-1])
+            dealt = [deal(own, batches, rows) for own in of_folds]
+            self._dealt.append(dict(zip(served, dealt, strict=True)))
+            scored = max(self._is_scored(own).sum(axis=(1, 2)).max() for own in dealt)
             self.shapes.append(Shape(row_length, rows, batches, int(scored)))
 
     @property
@@ -67,6 +78,7 @@ class Batcher:
         seed = self._config.seed
         rng = np.random.default_rng([seed, epoch, fold + 1])
         starts = self._starts[packing.swap_equals(self.training_lengths(fold), rng)]
+        backwards = rng.random(len(starts)) < self._config.reversed_share
         common = np.random.default_rng([seed, epoch, 0])
         rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
         orders = [common.permutation(shape.batches) for shape in self.shapes]
@@ -76,17 +88,23 @@ class Batcher:
                 chosen = order[len(order) * turn // rounds : len(order) * (turn + 1) // rounds]
                 if len(chosen):
                     rows = self._dealt[rung][fold][np.resize(chosen, BATCHES_PER_DISPATCH)]
-                    yield self._batches(rows, starts, self.shapes[rung].scored), len(chosen)
+                    most_scored = self.shapes[rung].scored
+                    yield self._batches(rows, starts, backwards, most_scored), len(chosen)
 
-    def _batches(self, rows: Rows, starts: np.ndarray, most_scored: int) -> Batch:
-        filled = rows.sequence != EMPTY
-        current = starts[rows.sequence] + rows.position
+    def _batches(
+        self, rows: Rows, starts: np.ndarray, reversed_trips: np.ndarray, most_scored: int
+    ) -> Batch:
+        filled, backwards = rows.sequence != EMPTY, reversed_trips[rows.sequence]
+        from_end = self._lengths[rows.sequence].astype(np.int32) - rows.position
+        current = starts[rows.sequence] + np.where(backwards, from_end, rows.position)
+        following = np.where(backwards, current - 1, current + 1)
         is_scored = self._is_scored(rows).reshape(len(rows), -1)
         scored = np.argsort(~is_scored, axis=1, kind="stable")[:, :most_scored].astype(np.int32)
         return Batch(
             current=np.where(filled, current, BLANK),
-            following=np.where(filled, current + 1, BLANK),
+            following=np.where(filled, following, BLANK),
             position=rows.position,
+            backwards=backwards,
             scored=np.where(np.take_along_axis(is_scored, scored, axis=1), scored, EMPTY),
         )
 

@@ -25,9 +25,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "output_dropout": 0.2,
         "epochs": None,
         "batch_size": None,
-        "learning_rate": 0.01,
+        "learning_rate": None,
         "schedule": "one_cycle",
         "softmax": "sampled",
+        "negatives": 8192,
+        "refit_lone_fold": True,
     },
 }
 
@@ -36,10 +38,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 class Config(Settings):
     """Each field is also a flag of the same name.
 
-    `epochs` and `batch_size` may be None, to follow from the size of the data.
+    `epochs`, `batch_size` and `learning_rate` may be None, to follow from the size of the data.
     """
 
-    cell: str = setting("gru", "The recurrent cell.", choices=("gru", "lstm"))
+    cell: str = setting("gru", "The recurrent cell.", choices=("gru", "lstm", "transformer"))
     tied: bool = setting(True, "Decode through the city table itself.")
     mode: str = setting(
         "many_to_many",
@@ -62,6 +64,20 @@ class Config(Settings):
     count_prior: bool = setting(False, "Reweigh the probabilities by counts, fitted out of fold.")
     ends_trip: bool = setting(False, "In bookings, tell the model if the next stay is the last.")
     calendar: bool = setting(False, "In bookings, add check-out weekdays and time into the trip.")
+    earlier_trips: bool = setting(
+        False, "In bookings, add where the same user_id's trip before this one ended."
+    )
+    country_head: float = setting(
+        0.0, "In bookings, the weight of a second loss, on the next country.", least=0
+    )
+    country_vectors: bool = setting(False, "In bookings, add its country's vector to each city's.")
+    residual_head: bool = setting(False, "Pass the state through a residual MLP.")
+    direct_paths: bool = setting(False, "Give the head the first and the last item directly.")
+    output_bias: bool = setting(False, "Learn a bias for each item's logit.")
+    reversed_share: float = setting(
+        0.0, "Share of trips that an epoch shows backwards, marked as such.", least=0, below=1
+    )
+    averaged_epochs: int = setting(1, "Average the weights of this many last epochs.", least=1)
     width: int = setting(128, "Width of the city vectors and the state.", least=1, most=4096)
     layers: int = setting(2, "Recurrent layers.", least=1, most=16)
     embedding_std: float = setting(0.05, "Standard deviation of initial embeddings.", above=0)
@@ -80,12 +96,18 @@ class Config(Settings):
     batch_size: int = setting(
         256, "Trips per step, on average.", least=1, most=65_536, optional=True
     )
-    learning_rate: float = setting(1e-3, "AdamW's step size.", above=0)
+    batching: str = setting(
+        "mixed",
+        "Batches have the same mix of lengths, or are sorted by length as in the paper.",
+        choices=("mixed", "sorted"),
+    )
+    learning_rate: float = setting(1e-3, "AdamW's step size.", above=0, optional=True)
     schedule: str = setting(
         "constant",
         "one_cycle warms up, anneals, and keeps the last epoch instead of the best.",
         choices=("constant", "one_cycle"),
     )
+    refit_lone_fold: bool = setting(False, "After a single fold, refit unless told --norefit.")
     weight_decay: float = setting(0.01, "AdamW's weight decay.", least=0)
     softmax: str = setting(
         "exact", "Train against every city, or a sample.", choices=("exact", "sampled")
@@ -105,10 +127,17 @@ class Config(Settings):
             raise JaxtripError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}")
         return cls(**PRESETS[name] | settings)
 
+    @property
+    def keeps_last_epoch(self) -> bool:
+        """An annealed run ends at its best, and a prior is fitted once, on the last weights."""
+        return self.schedule == "one_cycle" or self.count_prior
+
     def sized_for(self, trips: int, targets: int) -> "Config":
         """Fills in what was left to the data: small logs get more epochs and smaller batches."""
+        batch_size = self.batch_size or max(min(trips // 8, max(trips // 32, 256), 1024), 8)
         return dataclasses.replace(
             self,
             epochs=self.epochs or min(max(round(350 / targets ** (1 / 3)), 3), 30),
-            batch_size=self.batch_size or min(max(trips // 8, 8), 256),
+            batch_size=batch_size,
+            learning_rate=self.learning_rate or round(max(batch_size, 256) ** 0.5 / 1600, 4),
         )

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
+from jaxtrip.core.sparse import count_pairs, shares, spread
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import LONGEST_CONTEXT
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import FeatureSet
 from jaxtrip.trips.folds import trained_by
-from jaxtrip.trips.packing import spread
 from jaxtrip.trips.questions import Questions
 
 
@@ -24,7 +24,7 @@ def routes_of(dataset: Dataset) -> pd.DataFrame:
             "fold": dataset.fold_of_row,
             "position": dataset.stays.positions.astype(np.int32),
             "item": dataset.items,
-            "region": _regions(dataset.codes[:-1], dataset.features),
+            "region": dataset.features.regions(dataset.codes[:-1]),
         }
     )
 
@@ -42,7 +42,7 @@ class History:
         questions = questions.recent()
         owners, places = spread(questions.history)
         given = codes[questions.first[owners] + places]
-        return cls(questions.history, given[:, 0], _regions(given, features))
+        return cls(questions.history, given[:, 0], features.regions(given))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -89,13 +89,13 @@ class Tallies:
     def transitions(self) -> csr_array:
         """[item, the next item]"""
         moved = np.flatnonzero(self._positions > 0)
-        return _count(self._items[moved - 1], self._items[moved], (self.size, self.size))
+        return count_pairs(self._items[moved - 1], self._items[moved], (self.size, self.size))
 
     @functools.cached_property
     def membership(self) -> csr_array:
         """[trip, item], 1 or 0. A very long trip counts as several, to keep its pairs few."""
         trips = np.cumsum(self._positions % LONGEST_CONTEXT == 0) - 1
-        return _count(trips, self._items, (trips[-1] + 1, self.size)).sign()
+        return count_pairs(trips, self._items, (trips[-1] + 1, self.size)).sign()
 
     @functools.cached_property
     def cooccurrence_shares(self) -> csr_array:
@@ -105,29 +105,4 @@ class Tallies:
     @functools.cached_property
     def by_region(self) -> csr_array:
         """[region, item], in stays."""
-        return _count(self._regions, self._items, (self.region_count, self.size))
-
-
-def shares(counts: csr_array) -> csr_array:
-    """Each row divided by its sum."""
-    return csr_array(diags_array(1 / np.maximum(counts.sum(axis=1), 1e-9)) @ counts)
-
-
-def largest(matrix: csr_array, count: int) -> csr_array:
-    """Only each row's `count` largest entries. Of equals, those in lower columns stay."""
-    matrix.sort_indices()
-    rows, places = spread(np.diff(matrix.indptr))
-    # Positive floats order as their bits do, so one integer sort goes by row and then by value.
-    keys = (rows << 32) - matrix.data.astype(np.float32).view(np.int32)
-    kept = np.argsort(keys, kind="stable")[places < count]
-    return csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
-
-
-def _count(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
-
-
-def _regions(codes: np.ndarray, features: FeatureSet) -> np.ndarray:
-    if features.region is None:
-        return np.full(len(codes), UNKNOWN, np.int32)
-    return codes[:, features.places((features.region,))[0]]
+        return count_pairs(self._regions, self._items, (self.region_count, self.size))

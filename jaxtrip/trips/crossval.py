@@ -10,7 +10,7 @@ from jaxtrip.core.devices import Grid
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.sampling import Proposal
 from jaxtrip.trips.batching import Batch, Batcher
-from jaxtrip.trips.config import LONGEST_CONTEXT, Config
+from jaxtrip.trips.config import FOLDS, LONGEST_CONTEXT, Config
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import ITEM
 from jaxtrip.trips.loss import position_weights, sample_size
@@ -23,10 +23,15 @@ class CrossValidator:
     """Holds the data on the devices and the compiled steps, for one group after another."""
 
     def __init__(
-        self, dataset: Dataset, config: Config, fold_count: int, devices: Sequence[Any]
+        self,
+        dataset: Dataset,
+        config: Config,
+        fold_count: int,
+        devices: Sequence[Any],
+        served: Sequence[int] = range(FOLDS),
     ) -> None:
         stays, model = dataset.stays, TripModel(config, dataset.features, dataset.sizes)
-        self.batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config)
+        self.batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config, served)
         self.plan = plan_for(model, self.batcher.shapes, devices[0])
         self.grid = Grid.for_folds(fold_count, devices, self.plan.folds_per_device)
         self._dataset = dataset
@@ -75,7 +80,8 @@ class CrossValidator:
         counts = self._dataset.counts(fold)
         negatives = sample_size(self._stepper.model)
         proposal = Proposal.of_counts(counts[ITEM], negatives) if negatives else None
-        return Fold(np.int32(fold), counts, weights * self.batcher.steps_per_epoch, proposal)
+        weights *= self.batcher.steps_per_epoch
+        return Fold(np.int32(fold), counts, self._dataset.countries(fold), weights, proposal)
 
 
 def require_finite(values: np.ndarray, fold: int, epoch: int) -> None:

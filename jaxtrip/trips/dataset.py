@@ -10,11 +10,11 @@ from jaxtrip.core.progress import log
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.hashes import fingerprint
-from jaxtrip.data.schema import BOOKINGS, Schema
+from jaxtrip.data.schema import BOOKINGS_WITH_USERS, Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.data.tables import Source
 from jaxtrip.trips.config import FOLDS, Config
-from jaxtrip.trips.features import FeatureSet, Vocabularies, features_for
+from jaxtrip.trips.features import Coded, FeatureSet, Vocabularies, features_for
 from jaxtrip.trips.folds import NEVER_HELD_OUT, deal_folds
 
 
@@ -33,6 +33,10 @@ class Dataset:
         return self.codes[:-1, 0]
 
     @property
+    def coded(self) -> Coded:
+        return {self.features: self.codes}
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(self.vocabularies[field.name]) for field in self.features.fields)
 
@@ -49,6 +53,13 @@ class Dataset:
     def fingerprint(self) -> str:
         return fingerprint(self.stays, self.folds == NEVER_HELD_OUT)
 
+    def countries(self, fold: int) -> np.ndarray:
+        """Each item's region, as the fold's training trips give it."""
+        trained = self.codes[:-1][self.fold_of_row != fold]
+        countries = np.full(self.sizes[0], UNKNOWN, np.int32)
+        np.maximum.at(countries, trained[:, 0], self.features.regions(trained))
+        return countries
+
     def counts(self, fold: int) -> dict[str, np.ndarray]:
         """How often the fold's training trips hold each code of each field."""
         trained, counts = self.codes[:-1][self.fold_of_row != fold], {}
@@ -60,11 +71,12 @@ class Dataset:
 
 def load_dataset(data: Source, config: Config, schema: Schema | None = None) -> Dataset:
     """From a folder, the visible part of each test trip joins the training trips of every fold."""
+    schema = schema or (BOOKINGS_WITH_USERS if config.earlier_trips else None)
     whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema)
     own_rows = len(whole)
     # Only the challenge's test trips conceal their targets. Any other log's would leak.
-    if whole.schema == BOOKINGS and (test_file := challenge.find_part(data, challenge.TEST)):
-        whole = whole.followed_by(read_stays(test_file, BOOKINGS))
+    if whole.schema.is_bookings and (test_file := challenge.find_part(data, challenge.TEST)):
+        whole = whole.followed_by(read_stays(test_file, whole.schema))
     visible = np.bincount(whole.trip_of_row, ~whole.concealed)
     if lone := np.count_nonzero(visible < 2):
         log.info("set aside %s trips with fewer than two stays", f"{lone:,}")

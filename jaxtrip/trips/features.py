@@ -6,12 +6,13 @@ field of the current stay or of the next one, so the two share that table.
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
-from jaxtrip.data.schema import BOOKINGS, Schema
+from jaxtrip.data.schema import Schema
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import Config
 
@@ -52,6 +53,12 @@ class FeatureSet:
         order = [field.name for field in self.fields]
         return np.array([order.index(name) for name in names], np.int32)
 
+    def regions(self, codes: Any) -> Any:
+        """The region of each encoded stay, or `UNKNOWN` throughout if the data has none."""
+        if self.region is None:
+            return codes[..., 0] * UNKNOWN
+        return codes[..., self.places((self.region,))[0]]
+
     def ends_trip(self, codes: np.ndarray) -> np.ndarray:
         """Whether these encoded stays are known to end their trips."""
         if _ENDS_TRIP not in self.following:
@@ -69,6 +76,9 @@ class FeatureSet:
             codes[:-1, place] = vocabulary.encode(_values(field, stays, vocabulary))
         return codes
 
+
+Coded = Mapping[FeatureSet, np.ndarray]
+"""One table of stays, as each of an ensemble's feature sets encodes it."""
 
 PAPER_FEATURES = FeatureSet(
     fields=(
@@ -96,16 +106,23 @@ _CALENDAR = (
     Field("checkout_weekday", "weekday", ("checkout",), 10),
     Field("trip_days", "days_since_first", ("checkin",), 10),
 )
+_EARLIER_TRIP = (
+    Field("earlier_city", "earlier_trip", ("city_id", "user_id", "checkin", "checkout"), 25),
+    Field(
+        "earlier_country", "earlier_trip", ("hotel_country", "user_id", "checkin", "checkout"), 10
+    ),
+)
 
 
 def features_for(schema: Schema, config: Config) -> FeatureSet:
-    if schema == BOOKINGS:
-        more = (
-            Field(_ENDS_TRIP, _ENDS_TRIP, (), 10),
-        ) * config.ends_trip + _CALENDAR * config.calendar
+    if schema.is_bookings:
+        ends_trip, earlier = Field(_ENDS_TRIP, _ENDS_TRIP, (), 10), _EARLIER_TRIP
+        more = (ends_trip,) * config.ends_trip + _CALENDAR * config.calendar
+        earlier = earlier * config.earlier_trips
         return dataclasses.replace(
             PAPER_FEATURES,
-            fields=PAPER_FEATURES.fields + more,
+            fields=PAPER_FEATURES.fields + more + earlier,
+            current=PAPER_FEATURES.current + tuple(field.name for field in earlier),
             following=PAPER_FEATURES.following + tuple(field.name for field in more),
         )
     kinds = [
@@ -126,8 +143,28 @@ def _days(start: pd.Series, end: pd.Series) -> pd.Series:
     return (end - start).dt.days.clip(-1, _LONGEST_SPAN)
 
 
+def _earlier_trip(
+    stays: Stays, values: pd.Series, user: pd.Series, start: pd.Series, end: pd.Series
+) -> pd.Series:
+    """The last visible value of the user's latest trip that was over when this one began."""
+    stays_by_trip = pd.DataFrame(
+        {"user": user.cat.codes, "start": start, "end": end, "value": values.cat.codes}
+    ).groupby(stays.trip_of_row)
+    trips = stays_by_trip.agg({"user": "first", "start": "first", "end": "max"})
+    trips["value"] = values.cat.codes.mask(stays.concealed).groupby(stays.trip_of_row).last()
+    # A trip within one day is over when it begins, and must not pass for its own past.
+    trips["end"] = np.maximum(trips["end"], trips["start"] + pd.Timedelta(days=1))
+    over = trips[trips["user"] >= 0].drop(columns="start").sort_values(["end", "value"])
+    asked = trips[["user", "start"]].reset_index().sort_values("start")
+    over["end"] = over["end"].astype(asked["start"].dtype)
+    found = pd.merge_asof(asked, over, left_on="start", right_on="end", by="user")
+    codes = found.set_index("index")["value"].sort_index().fillna(-1).to_numpy(int)
+    return pd.Series(pd.Categorical.from_codes(codes[stays.trip_of_row], values.cat.categories))
+
+
 _DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
     "text": lambda stays, text: text,
+    "earlier_trip": _earlier_trip,
     "weekday": lambda stays, day: day.dt.day_of_week,
     "month": lambda stays, day: day.dt.month,
     "year": lambda stays, day: day.dt.year,
@@ -164,6 +201,6 @@ def _values(field: Field, stays: Stays, fitted: Vocabulary | None = None) -> pd.
         return _bins(stays.frame[field.columns[0]], fitted)
     columns = (stays.frame[name] for name in field.columns)
     values = _DERIVATIONS[field.kind](stays, *columns).astype("category")
-    if field.kind == "text":
+    if field.kind in ("text", "earlier_trip"):
         return values
     return values.cat.rename_categories(lambda number: str(int(number)))

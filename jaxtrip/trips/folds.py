@@ -1,6 +1,7 @@
 """Dealing trips into folds."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,17 @@ from jaxtrip.trips.config import FOLDS
 NEVER_HELD_OUT = FOLDS
 """The fold of a trip that every fold trains on."""
 
+EVERYTHING = FOLDS + 1
+"""The fold that holds no trip out."""
+
 FoldChoice = int | str | Iterable[int]
+
+
+class Refit(NamedTuple):
+    """One model trained on every trip, for the epochs that some folds chose."""
+
+    folds: tuple[int, ...]
+    epochs: int
 
 
 def deal_folds(lengths: np.ndarray, seed: int) -> np.ndarray:
@@ -40,7 +51,9 @@ def trained_by(folds: Sequence[int], holders: np.ndarray) -> np.ndarray:
     return (holders != folds[0]) | (len(folds) > 1)
 
 
-def name_folds(folds: Sequence[int]) -> str:
+def name_folds(folds: Sequence[int | Refit]) -> str:
+    if isinstance(folds[0], Refit):
+        return "the refit"
     if len(folds) == FOLDS:
         return f"all {FOLDS} folds"
     return f"{'folds' if len(folds) > 1 else 'fold'} {','.join(map(str, folds))}"

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxtrip.core.vocabulary import UNKNOWN
 
-_AGES = 16
+AGES = 16
 """Steps further back than this are not told apart."""
 
 
@@ -34,9 +34,9 @@ class _Scores(nn.Module):
         self, states: Array, items: Array, past: Past, is_first: Array
     ) -> Float[Array, "step row slot"]:
         width = items.shape[-1]
-        outputs = nn.Dense(width + _AGES + 1, kernel_init=nn.initializers.zeros)(states)
-        probe, by_age, if_first = jnp.split(outputs, [width, width + _AGES], axis=-1)
-        ages = jax.nn.one_hot(jnp.minimum(past.ages, _AGES - 1), _AGES)
+        outputs = nn.Dense(width + AGES + 1, kernel_init=nn.initializers.zeros)(states)
+        probe, by_age, if_first = jnp.split(outputs, [width, width + AGES], axis=-1)
+        ages = jax.nn.one_hot(jnp.minimum(past.ages, AGES - 1), AGES)
         return (
             jnp.einsum("trw,srw->trs", probe, items)
             + jnp.einsum("tra,tsa->trs", by_age, ages)

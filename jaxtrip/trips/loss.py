@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxtrip.core.softmax import Blocking, log_normaliser
@@ -12,7 +13,9 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.batching import Batch
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.model import (
+    COUNTRY_HEAD,
     Counts,
+    Queries,
     Steps,
     TripModel,
     gather_inputs,
@@ -28,6 +31,7 @@ class Examples(NamedTuple):
     slots: Int[Array, " target"]
     targets: Int[Array, " target"]
     weights: Float[Array, " target"]
+    countries: Int[Array, " target"] | None = None
 
 
 class Rivals(NamedTuple):
@@ -70,11 +74,15 @@ def make_examples(
     if key is not None:
         codes = jnp.where(_hidden(model, seen, key), UNKNOWN, codes)
     slots = jnp.maximum(batch.scored, 0)
+    weights = jnp.where(batch.scored == EMPTY, 0, weights[jnp.ravel(batch.position)[slots]])
+    if model.config.batching == "sorted":
+        weights /= jnp.maximum(weights.sum(), 1e-30)  # The paper's loss is a mean over the batch.
     return Examples(
-        steps=Steps(codes, jnp.asarray(batch.position)),
+        steps=Steps(codes, jnp.asarray(batch.position), jnp.asarray(batch.backwards)),
         slots=slots,
         targets=following[..., 0].ravel()[slots],
-        weights=jnp.where(batch.scored == EMPTY, 0, weights[jnp.ravel(batch.position)[slots]]),
+        weights=weights,
+        countries=model.features.regions(following).ravel()[slots],
     )
 
 
@@ -87,13 +95,23 @@ def loss(
     key: Array | None,
 ) -> Float[Array, ""]:
     """Σ weight · (log Σ_city exp(logit) - the target's logit). Without a key, no dropout."""
-    vectors, visited, shifts = model.queries_at(params, examples.steps, examples.slots, key)
-    table, targets = model.decoder_table(params), examples.targets[:, None]
+    queries = model.queries_at(params, examples.steps, examples.slots, key)
+    table, config = model.decoder_table(params), model.config
+    losses = _cross_entropy(queries, table, examples, rivals, blocking)
+    if COUNTRY_HEAD in params:
+        logits = queries.vectors[:, : config.width] @ params[COUNTRY_HEAD]
+        of_country = optax.softmax_cross_entropy_with_integer_labels(logits, examples.countries)
+        losses += config.country_head * of_country * (examples.countries != UNKNOWN)
+    return examples.weights @ losses
+
+
+def _cross_entropy(
+    queries: Queries, table: Array, examples: Examples, rivals: Rivals, blocking: Blocking
+) -> Float[Array, " target"]:
+    (vectors, visited, shifts), targets = queries, examples.targets[:, None]
     own = (vectors * table[examples.targets]).sum(axis=-1)
     if rivals.items is None and not visited.size:
-        return examples.weights @ (
-            log_normaliser(vectors, table, rivals.mass, None, blocking) - own
-        )
+        return log_normaliser(vectors, table, rivals.mass, None, blocking) - own
 
     # The target and the visited items count once and in full, so the rivals' sum skips them.
     items = jnp.arange(len(table)) if rivals.items is None else rivals.items
@@ -113,7 +131,7 @@ def loss(
         own += (shifts * (visited == targets)).sum(axis=1)
         logits = jnp.where((visited == UNKNOWN) | (visited == targets), -jnp.inf, logits)
         others = jax.nn.logsumexp(jnp.hstack([others[:, None], logits]), axis=1)
-    return examples.weights @ jax.nn.softplus(others - own)
+    return jax.nn.softplus(others - own)
 
 
 def _hidden(model: TripModel, seen: Array, key: Array) -> Array:

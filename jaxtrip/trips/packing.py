@@ -38,11 +38,11 @@ class Rows:
 
         return Rows(dealt(self.sequence, EMPTY), dealt(self.position, 0))
 
-
-def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[2, 0, 3] gives the owners [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2]."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    def cut(self, batches: int, rows: int) -> "Rows":
+        """Like `deal`, but neighbours share a batch."""
+        places = np.arange(batches * rows).reshape(batches, rows).T.ravel()
+        padded = self.deal(1, batches * rows)[0]
+        return Rows(padded.sequence.T[places], padded.position.T[places]).deal(batches, rows)
 
 
 def row_lengths(lengths: np.ndarray, few_slots: int) -> list[int]:
@@ -81,6 +81,18 @@ def pack(lengths: np.ndarray, ladder: list[int]) -> list[Rows]:
             top += repeats
         packed.append(rows)
     return packed
+
+
+def one_to_a_row(lengths: np.ndarray, ladder: list[int]) -> list[Rows]:
+    """Like `pack`, but padded instead, and sorted by length."""
+    by_length = np.argsort(lengths, kind="stable").astype(np.int32)
+    padded = []
+    for shorter, row_length in zip([0, *ladder], ladder, strict=False):
+        own = by_length[(lengths[by_length] > shorter) & (lengths[by_length] <= row_length), None]
+        places = np.arange(row_length, dtype=np.int32)
+        filled = places < lengths[own]
+        padded.append(Rows(np.where(filled, own, EMPTY), places * filled))
+    return padded
 
 
 def swap_equals(lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:

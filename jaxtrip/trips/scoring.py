@@ -13,10 +13,11 @@ from jaxtyping import Array, PyTree
 from jaxtrip.core.topk import queries_at_once, top_k
 from jaxtrip.trips import packing, prior
 from jaxtrip.trips.batching import BLANK
-from jaxtrip.trips.features import ITEM
+from jaxtrip.trips.features import ITEM, Coded
 from jaxtrip.trips.model import Queries, Steps, TripModel, gather_inputs, offered_items
 from jaxtrip.trips.packing import EMPTY
 from jaxtrip.trips.questions import Questions
+from jaxtrip.trips.witness import Evidence, Witness
 
 _SLOTS_PER_DISPATCH = 8192
 
@@ -28,23 +29,27 @@ class Lists(NamedTuple):
     probabilities: np.ndarray
 
 
+class Member(NamedTuple):
+    """One trained model of an ensemble."""
+
+    model: TripModel
+    weights: PyTree
+    """Its params and counts and, if it has a witness, the prior's params."""
+    witness: Witness | None = None
+
+
 class Scorer:
-    """Ranks items by the mean probability of some folds.
+    """Ranks items by the mean probability of some members, which share one item vocabulary."""
 
-    Each is a dict of params and counts and, if it has a witness, the prior's params.
-    """
-
-    def __init__(
-        self, model: TripModel, folds: Sequence[PyTree], witnesses: Sequence[prior.Witness] = ()
-    ) -> None:
-        self._model, self._witnesses = model, witnesses
-        self._folds = jax.device_put(list(folds))
-        self._chunk = queries_at_once(model.sizes[0])
-        self.offered = int(np.any([fold["counts"][ITEM] for fold in folds], axis=0).sum())
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._members = [own._replace(weights=jax.device_put(own.weights)) for own in members]
+        self._decoders = [_decoder(own.model, own.weights) for own in self._members]
+        self._chunk = queries_at_once(members[0].model.sizes[0])
+        self.offered = int(np.any([own.offered for own in self._decoders], axis=0).sum())
 
     def rank(
         self,
-        stays: np.ndarray,
+        stays: Coded,
         questions: Questions,
         k: int,
         advance: Callable[[int], None] = lambda questions: None,
@@ -53,25 +58,29 @@ class Scorer:
         k = min(k, self.offered)
         lists = Lists(np.zeros((len(questions), k), np.int32), np.zeros((len(questions), k), "f"))
         for numbers, count, queries in self._queries(stays, questions):
-            evidence: list = [own(questions[numbers], stays) for own in self._witnesses]
-            inputs = queries, evidence or [None] * len(queries)
-            found = _rank(self._model, k, self._chunk, self._folds, inputs)
+            evidence = [
+                own.witness and own.witness(questions[numbers], stays[own.model.features])
+                for own in self._members
+            ]
+            found = _rank(k, self._chunk, self._decoders, (queries, evidence))
             lists.probabilities[numbers], lists.items[numbers] = found
             advance(count)
         return lists
 
-    def probabilities(
-        self, stays: np.ndarray, questions: Questions, items: np.ndarray
-    ) -> np.ndarray:
-        """The first fold's probabilities, without its prior, of each question's `items`."""
-        found = np.zeros(items.shape, np.float32)
-        for numbers, _, queries in self._queries(stays, questions):
-            inputs = queries[0], items[numbers]
-            found[numbers] = _look_up(self._model, self._chunk, self._folds[0], inputs)
-        return found
+    def candidates(self, stays: Coded, questions: Questions) -> prior.Candidates:
+        """What the first member's prior would be shown for each question."""
+        (model, _, witness), order, parts = self._members[0], [], []
+        assert witness is not None
+        for numbers, count, queries in self._queries(stays, questions):
+            inputs = queries[0], witness(questions[numbers], stays[model.features])
+            found = _gather_candidates(self._chunk, self._decoders[0], inputs)
+            parts.append([np.asarray(array)[:count] for array in found])
+            order.append(numbers[:count])
+        places = np.argsort(np.concatenate(order))
+        return prior.Candidates(*(np.concatenate(own)[places] for own in zip(*parts, strict=True)))
 
     def _queries(
-        self, stays: np.ndarray, questions: Questions
+        self, stays: Coded, questions: Questions
     ) -> Iterator[tuple[np.ndarray, int, list[Queries]]]:
         """Batches of question numbers, filled up with repeats; how many are new; the queries."""
         questions = questions.recent()
@@ -90,8 +99,16 @@ class Scorer:
                 current = np.where(given, asked.first + own.position, BLANK)
                 following = np.where(ends[batch], asked.following, current + given)
                 slots = np.resize(np.flatnonzero(ends[batch]).astype(np.int32), size)
-                inputs = jax.device_put((stays[current], stays[following], own.position, slots))
-                queries = [_encode(self._model, fold, *inputs) for fold in self._folds]
+                inputs = {
+                    features: jax.device_put(
+                        (codes[current], codes[following], own.position, slots)
+                    )
+                    for features, codes in stays.items()
+                }
+                queries = [
+                    _encode(model, weights, *inputs[model.features])
+                    for model, weights, _ in self._members
+                ]
                 yield own.sequence.ravel()[slots], int(ends[batch].sum()), queries
 
 
@@ -110,38 +127,49 @@ def _encode(
         return model.queries_at(fold["params"], Steps(codes, position), slots)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _rank(
-    model: TripModel, k: int, chunk: int, folds: Sequence[PyTree], inputs: PyTree
-) -> tuple[Array, Array]:
-    tables = [model.decoder_table(fold["params"]) for fold in folds]
-    offered = jnp.stack([offered_items(fold["counts"]) for fold in folds]).any(axis=0)
+class _Decoder(NamedTuple):
+    table: Array
+    offered: Array
+    stays: Array
+    prior: PyTree
+
+
+def _decoder(model: TripModel, weights: PyTree) -> _Decoder:
+    table = model.decoder_table(weights["params"])
+    counts = weights["counts"]
+    return _Decoder(table, offered_items(counts), counts[ITEM], weights.get("prior"))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _rank(k: int, chunk: int, decoders: Sequence[_Decoder], inputs: PyTree) -> tuple[Array, Array]:
+    offered = jnp.stack([own.offered for own in decoders]).any(axis=0)
 
     def probabilities_of(member: tuple) -> Array:
-        fold, table, queries, evidence = member
-        plain = _softmax(fold, table, queries)
-        return plain if evidence is None else prior.reweigh(fold["prior"], evidence, plain)
+        decoder, queries, evidence = member
+        plain = _softmax(decoder, queries)
+        if evidence is None:
+            return plain
+        candidates = prior.gather_candidates(evidence, plain, decoder.stays)
+        return prior.reweigh(decoder.prior, candidates, plain)
 
     def rank_chunk(own: PyTree) -> tuple[Array, Array]:
-        return top_k(probabilities_of, list(zip(folds, tables, *own, strict=True)), offered, k)
+        return top_k(probabilities_of, list(zip(decoders, *own, strict=True)), offered, k)
 
     return _in_chunks(rank_chunk, inputs, chunk)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _look_up(model: TripModel, chunk: int, fold: PyTree, inputs: tuple[Queries, Array]) -> Array:
-    table = model.decoder_table(fold["params"])
-    return _in_chunks(
-        lambda own: jnp.take_along_axis(_softmax(fold, table, own[0]), own[1], axis=1),
-        inputs,
-        chunk,
-    )
+@functools.partial(jax.jit, static_argnums=0)
+def _gather_candidates(chunk: int, decoder: _Decoder, inputs: PyTree) -> prior.Candidates:
+    def of_chunk(own: tuple[Queries, Evidence]) -> prior.Candidates:
+        return prior.gather_candidates(own[1], _softmax(decoder, own[0]), decoder.stays)
+
+    return _in_chunks(of_chunk, inputs, chunk)
 
 
-def _softmax(fold: PyTree, table: Array, queries: Queries) -> Array:
-    logits = jnp.einsum("qw,iw->qi", queries.vectors, table, precision="highest")
+def _softmax(decoder: _Decoder, queries: Queries) -> Array:
+    logits = jnp.einsum("qw,iw->qi", queries.vectors, decoder.table, precision="highest")
     logits = logits.at[jnp.arange(len(logits))[:, None], queries.visited].add(queries.shifts)
-    return jax.nn.softmax(jnp.where(offered_items(fold["counts"])[None], logits, -jnp.inf))
+    return jax.nn.softmax(jnp.where(decoder.offered[None], logits, -jnp.inf))
 
 
 def _in_chunks(function: Callable[[PyTree], PyTree], inputs: PyTree, chunk: int) -> PyTree:

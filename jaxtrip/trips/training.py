@@ -9,20 +9,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
-import numpy as np
 import pandas as pd
 
+from jaxtrip.core import checkpoints
 from jaxtrip.core.cluster import Cluster, meeting
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress, also_logging_to, log
 from jaxtrip.data.schema import Columns
 from jaxtrip.data.tables import Source
-from jaxtrip.trips.config import Config, K
+from jaxtrip.trips.config import Config
 from jaxtrip.trips.crossval import CrossValidator
 from jaxtrip.trips.dataset import Dataset, load_dataset
-from jaxtrip.trips.fold_run import FoldRun
-from jaxtrip.trips.folds import FoldChoice, name_folds, parse_folds
+from jaxtrip.trips.fold_run import FoldRun, RefitRun
+from jaxtrip.trips.folds import EVERYTHING, FoldChoice, name_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.workdir import Workdir, default_path
 
@@ -33,6 +33,7 @@ def train(
     *,
     columns: Columns | None = None,
     fold: FoldChoice = 0,
+    refit: bool | None = None,
     workdir: PathLike | None = None,
     label: str | None = None,
     cluster: Cluster | None = None,
@@ -44,6 +45,8 @@ def train(
         config: The settings; the paper's by default.
         columns: Those of a session log, unless they are session_id, step and item_id.
         fold: 3, [0, 1] or "all".
+        refit: Then trains one model on every trip, which answers in the folds' place. By default
+            only if the config has `refit_lone_fold` and just one fold is finished.
         workdir: Where the run is kept; by default under runs/, named from the data and config.
         label: The start of that default name.
         cluster: Spreads the folds over several processes that make this same call.
@@ -67,13 +70,29 @@ def train(
             run.path,
         )
         for number in folds:
+            checkpoints.set_aside_damaged(run.folder(number))
             if done := run.epochs_done(number):
                 log.info("fold %d: resuming from epoch %d of %d", number, done, config.epochs)
         if unfinished := sorted(set(folds) - set(run.finished_folds())):
             _train_folds(run, dataset, unfinished, peers)
     while _still_training(run, peers):
         time.sleep(1)
+    if refit is None:
+        refit = config.refit_lone_fold and len(run.finished_folds()) == 1
+    if refit and process == 0:
+        _refit(run, dataset)
     return Recommender(run)
+
+
+def _refit(run: Workdir, dataset: Dataset) -> None:
+    refit = run.refit()
+    with run.claiming([refit]), also_logging_to(run.log_file):
+        checkpoints.set_aside_damaged(run.folder(refit))
+        if epochs := range(run.epochs_done(refit) + 1, refit.epochs + 1):
+            validator = CrossValidator(dataset, run.config, 1, jax.local_devices(), [EVERYTHING])
+            with Progress("refitting", len(epochs) * validator.batcher.steps_per_epoch) as progress:
+                group = [RefitRun(run, dataset, refit)]
+                _train_group(validator, group, name_folds([refit]), epochs, progress, lambda: None)
 
 
 def _train_folds(
@@ -93,14 +112,17 @@ def _train_folds(
         for epochs in sorted(set(done.values()), reverse=True):
             level = [fold for fold in folds if done[fold] == epochs]
             for start in range(0, len(level), grid.size):
-                group = [FoldRun(run, dataset, fold) for fold in level[start : start + grid.size]]
+                together = level[start : start + grid.size]
+                group = [FoldRun(run, dataset, fold) for fold in together]
                 after_epoch = functools.partial(_still_training, run, peers)
-                _train_group(validator, group, range(epochs + 1, last + 1), progress, after_epoch)
+                left = range(epochs + 1, last + 1)
+                _train_group(validator, group, name_folds(together), left, progress, after_epoch)
 
 
 def _train_group(
     validator: CrossValidator,
-    group: Sequence[FoldRun],
+    group: Sequence[FoldRun | RefitRun],
+    name: str,
     epochs: range,
     progress: Progress,
     after_epoch: Callable[[], object],
@@ -115,11 +137,9 @@ def _train_group(
             for earlier in saving:
                 earlier.result()
             saving = [saver.submit(save) for save in saves]
-            loss, accuracy, _ = np.mean([own.latest for own in group], axis=0)
-            progress.say(
-                f"{name_folds(folds)}, epoch {epoch}/{epochs[-1]}: "
-                f"loss {loss:.4f}, validation accuracy@{K} {accuracy:.4f}"
-            )
+            means = pd.DataFrame([own.latest for own in group]).mean()
+            figures = ", ".join(f"{figure} {mean:.4f}" for figure, mean in means.items())
+            progress.say(f"{name}, epoch {epoch}/{epochs[-1]}: {figures}")
             after_epoch()
         for last in saving:
             last.result()

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
-from jaxtrip.core import checkpoints
+from jaxtrip.core import checkpoints, workdir
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
 from jaxtrip.core.settings import differences
 from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.core.workdir import LOG, RUN, reading, with_tuples
 from jaxtrip.data.hashes import target_hashes
 from jaxtrip.data.schema import Schema
 from jaxtrip.data.tables import write_table
@@ -26,17 +26,13 @@ from jaxtrip.trips.config import FOLDS, Config
 from jaxtrip.trips.counts import routes_of
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.features import FeatureSet, Field, Vocabularies
+from jaxtrip.trips.folds import Refit, name_folds
 from jaxtrip.trips.model import TripModel
 
-FORMAT = 1
-_RUN, _VOCABULARIES, _ROUTES, _TARGETS = (
-    "run.json",
-    "vocabularies.json",
-    "routes.npz",
-    "targets.npz",
-)
-_DATA_KEYS = ("fingerprint", "trips", "validated_trips", "stays")
-_FOLDS, _CURVE, _OUT_OF_FOLD, _LOG = "folds", "curve.csv", "out_of_fold.csv", "train.log"
+KIND = "trips"
+_VOCABULARIES, _ROUTES, _TARGETS = "vocabularies.json", "routes.npz", "targets.npz"
+_DATA_KEYS = ("fingerprint", "trips", "stays", "held_out")
+_FOLDS, _CURVE, _OUT_OF_FOLD = "folds", "curve.csv", "out_of_fold.csv"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,50 +46,43 @@ class Workdir:
 
     @classmethod
     def open(cls, path: Path) -> "Workdir":
-        if not (path / _RUN).is_file():
-            problem = f"is not a workdir: it has no {_RUN}" if path.exists() else "does not exist"
-            raise JaxtripError(f"{path} {problem}")
-        with _reading(path / _RUN) as file:
-            run = json.loads(file.read_bytes())
-            version = run["format"]
-        if version != FORMAT:
-            raise JaxtripError(f"{path} has format {version}; this jaxtrip reads format {FORMAT}")
-        with _reading(path / _RUN):
-            fields = tuple(Field(**_tuples(field)) for field in run["features"]["fields"])
-            features = FeatureSet(**_tuples(run["features"] | {"fields": fields}))
+        run = workdir.description(path, KIND)
+        with reading(path / RUN):
+            fields = tuple(Field(**with_tuples(field)) for field in run["features"]["fields"])
+            features = FeatureSet(**with_tuples(run["features"] | {"fields": fields}))
             data = {name: run["data"][name] for name in _DATA_KEYS}
             return cls(
-                path, Config(**run["config"]), Schema(**_tuples(run["schema"])), features, data
+                path, Config(**run["config"]), Schema(**with_tuples(run["schema"])), features, data
             )
 
     @classmethod
     def prepare(cls, path: Path, dataset: Dataset, config: Config) -> "Workdir":
         """Creates the workdir, or opens it if it holds this very run."""
         stays = dataset.stays
-        validated = int(np.count_nonzero(dataset.folds < FOLDS))
-        facts = dataset.fingerprint, len(stays.starts), validated, len(stays)
+        held_out = np.bincount(dataset.folds, minlength=FOLDS)[:FOLDS].tolist()
+        facts = dataset.fingerprint, len(stays.starts), len(stays), held_out
         data = dict(zip(_DATA_KEYS, facts, strict=True))
-        workdir = cls(path, config, stays.schema, dataset.features, data)
+        wanted = cls(path, config, stays.schema, dataset.features, data)
         path.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path / ".lock"):
-            if (path / _RUN).exists():
-                cls.open(path)._require_same(workdir)
+            if (path / RUN).exists():
+                cls.open(path)._require_same(wanted)
             else:
-                workdir._describe()
-            workdir._write_tables(dataset)
-        return workdir
+                wanted._describe()
+            wanted._write_tables(dataset)
+        return wanted
 
     @property
     def log_file(self) -> Path:
-        return self.path / _LOG
+        return self.path / LOG
 
     def files(self) -> list[Path]:
         """What no output may replace."""
-        shared = [self.path / name for name in (_RUN, _VOCABULARIES, _ROUTES, _TARGETS, _LOG)]
+        shared = [self.path / name for name in (RUN, _VOCABULARIES, _ROUTES, _TARGETS, LOG)]
         return [*shared, *(self.path / _FOLDS).rglob("*")]
 
     def vocabularies(self) -> Vocabularies:
-        with _reading(self.path / _VOCABULARIES) as file:
+        with reading(self.path / _VOCABULARIES) as file:
             stored = json.loads(file.read_bytes())
             return {field.name: Vocabulary.of(stored[field.name]) for field in self.features.fields}
 
@@ -107,49 +96,56 @@ class Workdir:
         """Each training target's two hashes, and the fold that holds it out."""
         return self._read_arrays(_TARGETS)
 
-    def epochs_done(self, fold: int) -> int:
-        return max(checkpoints.saved_epochs(self._folder(fold)), default=0)
+    def epochs_done(self, fold: int | Refit) -> int:
+        return max(checkpoints.saved_epochs(self.folder(fold)), default=0)
 
     def finished_folds(self) -> list[int]:
         return [fold for fold in range(FOLDS) if self.epochs_done(fold) == self.config.epochs]
 
-    def restore(self, fold: int, *parts: str) -> dict[str, PyTree]:
-        return checkpoints.restore(self._folder(fold), self.epochs_done(fold), parts)
+    def refit(self) -> Refit:
+        """The refit that the finished folds call for, whether it has been trained or not."""
+        folds = self.finished_folds()
+        if self.config.keeps_last_epoch:
+            return Refit(tuple(folds), self.config.epochs)
+        ranked = (self.curve(fold).sort_values(["accuracy", "mrr", "epoch"]) for fold in folds)
+        return Refit(tuple(folds), round(np.mean([own["epoch"].iloc[-1] for own in ranked])))
+
+    def restore(self, fold: int | Refit, *parts: str) -> dict[str, PyTree]:
+        return checkpoints.restore_latest(self.folder(fold), parts)
 
     def save(
         self,
-        fold: int,
+        fold: int | Refit,
         parts: dict[str, PyTree],
         curve: pd.DataFrame,
-        out_of_fold: pd.DataFrame | None,
+        out_of_fold: pd.DataFrame | None = None,
     ) -> None:
         """The checkpoint goes last: once it is there, so is everything else of its epoch."""
-        folder = self._folder(fold)
+        folder = self.folder(fold)
         write_table(curve, folder / _CURVE)
         if out_of_fold is not None:
             write_table(out_of_fold, folder / _OUT_OF_FOLD)
-        # While training goes on, a reader may still be opening the checkpoint before.
-        checkpoints.save(folder, len(curve), parts, keep=2 if out_of_fold is None else 1)
+        checkpoints.save(folder, len(curve), parts)
 
-    def out_of_fold_ranks(self, fold: int) -> pd.DataFrame:
-        with _reading(self._folder(fold) / _OUT_OF_FOLD) as file:
-            ranks = pd.read_csv(file, usecols=lambda name: name.startswith(("stays", "rank_")))
-            if len(ranks) != len(range(fold, self.data["validated_trips"], FOLDS)):
+    def curve(self, fold: int | Refit) -> pd.DataFrame:
+        with reading(self.folder(fold) / _CURVE) as file:
+            return pd.read_csv(file, dtype=float).astype({"epoch": int})
+
+    def out_of_fold(self, fold: int) -> pd.DataFrame:
+        with reading(self.folder(fold) / _OUT_OF_FOLD) as file:
+            table = pd.read_csv(file, dtype=str, keep_default_na=False)
+            if len(table) != self.data["held_out"][fold]:
                 raise ValueError("rows are missing")
-            return ranks.astype(int)
+            ranks = table.filter(regex="^(stays$|rank_)").astype(int)
+            return table.assign(**dict(ranks.items()))
 
     @contextlib.contextmanager
-    def claiming(self, folds: Sequence[int]) -> Iterator[None]:
+    def claiming(self, folds: Sequence[int | Refit]) -> Iterator[None]:
         """Keeps other commands off these folds."""
         with contextlib.ExitStack() as locks:
             for fold in folds:
-                self._folder(fold).mkdir(parents=True, exist_ok=True)
-                try:
-                    locks.enter_context(filelock.FileLock(self._folder(fold) / ".lock", timeout=0))
-                except filelock.Timeout:
-                    raise JaxtripError(
-                        f"another command is training fold {fold} in {self.path}"
-                    ) from None
+                work = f"training {name_folds([fold])} in {self.path}"
+                locks.enter_context(workdir.claiming(self.folder(fold), work))
             yield
 
     def is_claimed(self, fold: int) -> bool:
@@ -159,22 +155,22 @@ class Workdir:
         except JaxtripError:
             return True
 
-    def _folder(self, fold: int) -> Path:
-        return self.path / _FOLDS / str(fold)
+    def folder(self, fold: int | Refit) -> Path:
+        name = f"refit-{''.join(map(str, fold.folds))}" if isinstance(fold, Refit) else str(fold)
+        return self.path / _FOLDS / name
 
     def _read_arrays(self, name: str) -> pd.DataFrame:
-        with _reading(self.path / name) as file, np.load(file, allow_pickle=False) as arrays:
+        with reading(self.path / name) as file, np.load(file, allow_pickle=False) as arrays:
             return pd.DataFrame(dict(arrays))
 
     def _describe(self) -> None:
         if taken := [file for file in [*self.files(), self.path / _FOLDS] if file.exists()]:
             raise JaxtripError(
-                f"{self.path} has {taken[0].name} but no {_RUN}: choose another workdir"
+                f"{self.path} has {taken[0].name} but no {RUN}: choose another workdir"
             )
-        run = {"format": FORMAT, **dataclasses.asdict(self)}
+        run = dataclasses.asdict(self)
         del run["path"]
-        with replacing(self.path / _RUN) as scratch:
-            scratch.write_text(json.dumps(run, indent=2) + "\n")
+        workdir.describe(self.path, KIND, run)
 
     def _write_tables(self, dataset: Dataset) -> None:
         """Writes those that are missing, as they may be after a kill."""
@@ -190,19 +186,13 @@ class Workdir:
 
     def _require_same(self, wanted: "Workdir") -> None:
         changed = differences(self.config, wanted.config) | differences(self.schema, wanted.schema)
-        found = [
-            f"{name} is {there} there and {here} here" for name, (there, here) in changed.items()
-        ]
-        if self.data != wanted.data:
+        if self.data["fingerprint"] != wanted.data["fingerprint"]:
             there, here = (
                 f"{data['trips']:,} trips, {data['stays']:,} stays, hash {data['fingerprint'][:8]}"
                 for data in (self.data, wanted.data)
             )
-            found.append(f"the data differs ({there} there; {here} here)")
-        if found:
-            raise JaxtripError(
-                f"{self.path} holds another run: {'; '.join(found)}. Choose another workdir"
-            )
+            changed["the data"] = there, here
+        workdir.require_same(self.path, changed)
 
 
 def default_path(label: str, dataset: Dataset, config: Config) -> Path:
@@ -220,15 +210,3 @@ def _hash_targets(dataset: Dataset) -> pd.DataFrame:
     rows = dataset.moves
     by_id, by_content = target_hashes(dataset.stays, rows, dataset.stays.items.iloc[rows + 1]).T
     return pd.DataFrame({"fold": dataset.fold_of_row[rows], "id": by_id, "content": by_content})
-
-
-def _tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(own) if isinstance(own, list) else own for key, own in stored.items()}
-
-
-@contextlib.contextmanager
-def _reading(file: Path) -> Iterator[Path]:
-    try:
-        yield file
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise JaxtripError(f"the workdir is damaged: cannot read {file}: {error}") from error

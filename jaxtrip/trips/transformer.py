@@ -1,0 +1,36 @@
+"""A causal transformer layer over packed rows, in place of a recurrent one."""
+
+import math
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxtrip.trips.head import AGES, Past
+
+_HEADS = 4
+
+
+class TransformerLayer(nn.Module):
+    """Order enters as a learned bias by age, and a learned mark on a trip's first step."""
+
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, inputs: Float[Array, "step row input"], position: Int[Array, "step row"]
+    ) -> Float[Array, "step row width"]:
+        past, heads = Past.of(position), math.gcd(self.width, _HEADS)
+        marked = jnp.concatenate([inputs, (position == 0)[..., None]], axis=-1)
+        hidden = nn.Dense(self.width)(marked).swapaxes(0, 1)
+        by_age = self.param("by_age", nn.initializers.zeros, (heads, AGES))
+        projected = nn.DenseGeneral((3, heads, self.width // heads))(nn.LayerNorm()(hidden))
+        attended = nn.dot_product_attention(
+            *jnp.unstack(projected, axis=2),
+            bias=by_age[None, :, jnp.clip(past.ages, 0, AGES - 1)],
+            mask=past.in_trip.swapaxes(0, 1)[:, None],
+        )
+        hidden += nn.Dense(self.width)(attended.reshape(hidden.shape))
+        hidden += nn.Dense(self.width)(nn.gelu(nn.Dense(2 * self.width)(nn.LayerNorm()(hidden))))
+        # As short as a recurrent state, which the heads after it are scaled for.
+        return nn.tanh(hidden).swapaxes(0, 1)
