@@ -17,18 +17,14 @@ VARIANTS = {
     "no_count_prior": {"count_prior": False},
     "no_revisits": {"revisits": False},
     "no_attention": {"attention": False},
+    "no_direct_paths": {"direct_paths": False},
     "no_cosine": {"cosine_scale": 0},
     "constant_rate": {"schedule": "constant"},
     "transformer": {"cell": "transformer"},
-    "residual_head": {"residual_head": True, "output_bias": True},
-    "direct_paths": {"direct_paths": True},
-    "reversed": {"reversed_share": 0.3},
-    "weight_averaging": {"averaged_epochs": 3},
 }
 BOOKING_VARIANTS = {
     "no_ends_trip": {"ends_trip": False},
     "calendar": {"calendar": True},
-    "country_vectors": {"country_vectors": True},
     "country_head": {"country_head": 0.3},
     "earlier_trips": {"earlier_trips": True},
 }

@@ -69,7 +69,7 @@ def batch_of(rows, final_only=False):
             scored[top + (count - 1) * final_only : top + count, column] = True
             top += count
     following = np.where(current < 0, -1, current + 1)
-    return Batch(current, following, position, np.zeros(shape, bool), np.flatnonzero(scored))
+    return Batch(current, following, position, np.flatnonzero(scored))
 
 
 def assert_trees_close(actual, expected, **tolerance):

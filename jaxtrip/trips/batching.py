@@ -24,7 +24,6 @@ class Batch(NamedTuple):
     current: np.ndarray
     following: np.ndarray
     position: np.ndarray
-    backwards: np.ndarray
     scored: np.ndarray
     """The slots whose targets count, as flat indices, filled up with `EMPTY`."""
 
@@ -78,7 +77,6 @@ class Batcher:
         seed = self._config.seed
         rng = np.random.default_rng([seed, epoch, fold + 1])
         starts = self._starts[packing.swap_equals(self.training_lengths(fold), rng)]
-        backwards = rng.random(len(starts)) < self._config.reversed_share
         common = np.random.default_rng([seed, epoch, 0])
         rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
         orders = [common.permutation(shape.batches) for shape in self.shapes]
@@ -88,23 +86,17 @@ class Batcher:
                 chosen = order[len(order) * turn // rounds : len(order) * (turn + 1) // rounds]
                 if len(chosen):
                     rows = self._dealt[rung][fold][np.resize(chosen, BATCHES_PER_DISPATCH)]
-                    most_scored = self.shapes[rung].scored
-                    yield self._batches(rows, starts, backwards, most_scored), len(chosen)
+                    yield self._batches(rows, starts, self.shapes[rung].scored), len(chosen)
 
-    def _batches(
-        self, rows: Rows, starts: np.ndarray, reversed_trips: np.ndarray, most_scored: int
-    ) -> Batch:
-        filled, backwards = rows.sequence != EMPTY, reversed_trips[rows.sequence]
-        from_end = self._lengths[rows.sequence].astype(np.int32) - rows.position
-        current = starts[rows.sequence] + np.where(backwards, from_end, rows.position)
-        following = np.where(backwards, current - 1, current + 1)
+    def _batches(self, rows: Rows, starts: np.ndarray, most_scored: int) -> Batch:
+        filled = rows.sequence != EMPTY
+        current = starts[rows.sequence] + rows.position
         is_scored = self._is_scored(rows).reshape(len(rows), -1)
         scored = np.argsort(~is_scored, axis=1, kind="stable")[:, :most_scored].astype(np.int32)
         return Batch(
             current=np.where(filled, current, BLANK),
-            following=np.where(filled, following, BLANK),
+            following=np.where(filled, current + 1, BLANK),
             position=rows.position,
-            backwards=backwards,
             scored=np.where(np.take_along_axis(is_scored, scored, axis=1), scored, EMPTY),
         )
 

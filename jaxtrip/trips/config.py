@@ -18,6 +18,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "attention": True,
         "cosine_scale": 12.0,
         "revisits": True,
+        "direct_paths": True,
         "count_prior": True,
         "ends_trip": True,
         "layers": 1,
@@ -70,14 +71,7 @@ class Config(Settings):
     country_head: float = setting(
         0.0, "In bookings, the weight of a second loss, on the next country.", least=0
     )
-    country_vectors: bool = setting(False, "In bookings, add its country's vector to each city's.")
-    residual_head: bool = setting(False, "Pass the state through a residual MLP.")
-    direct_paths: bool = setting(False, "Give the head the first and the last item directly.")
-    output_bias: bool = setting(False, "Learn a bias for each item's logit.")
-    reversed_share: float = setting(
-        0.0, "Share of trips that an epoch shows backwards, marked as such.", least=0, below=1
-    )
-    averaged_epochs: int = setting(1, "Average the weights of this many last epochs.", least=1)
+    direct_paths: bool = setting(False, "Add the first and the last item to the state directly.")
     width: int = setting(128, "Width of the city vectors and the state.", least=1, most=4096)
     layers: int = setting(2, "Recurrent layers.", least=1, most=16)
     embedding_std: float = setting(0.05, "Standard deviation of initial embeddings.", above=0)

@@ -81,7 +81,7 @@ class CrossValidator:
         negatives = sample_size(self._stepper.model)
         proposal = Proposal.of_counts(counts[ITEM], negatives) if negatives else None
         weights *= self.batcher.steps_per_epoch
-        return Fold(np.int32(fold), counts, self._dataset.countries(fold), weights, proposal)
+        return Fold(np.int32(fold), counts, weights, proposal)
 
 
 def require_finite(values: np.ndarray, fold: int, epoch: int) -> None:

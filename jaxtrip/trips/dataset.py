@@ -53,13 +53,6 @@ class Dataset:
     def fingerprint(self) -> str:
         return fingerprint(self.stays, self.folds == NEVER_HELD_OUT)
 
-    def countries(self, fold: int) -> np.ndarray:
-        """Each item's region, as the fold's training trips give it."""
-        trained = self.codes[:-1][self.fold_of_row != fold]
-        countries = np.full(self.sizes[0], UNKNOWN, np.int32)
-        np.maximum.at(countries, trained[:, 0], self.features.regions(trained))
-        return countries
-
     def counts(self, fold: int) -> dict[str, np.ndarray]:
         """How often the fold's training trips hold each code of each field."""
         trained, counts = self.codes[:-1][self.fold_of_row != fold], {}

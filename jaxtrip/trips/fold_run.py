@@ -14,7 +14,6 @@ from jaxtrip.trips.counts import Tallies
 from jaxtrip.trips.crossval import require_finite
 from jaxtrip.trips.dataset import Dataset
 from jaxtrip.trips.folds import EVERYTHING, Refit
-from jaxtrip.trips.model import with_countries
 from jaxtrip.trips.scoring import Member, Scorer
 from jaxtrip.trips.step import State
 from jaxtrip.trips.validation import Validation
@@ -29,7 +28,6 @@ class FoldRun:
         parts = "model", "training", "validation"
         saved = run.restore(fold, *parts) if run.epochs_done(fold) else {}
         self._kept: PyTree = saved.get("model")
-        self._recent: list[PyTree] = []
         keep_last = run.config.keeps_last_epoch
         self._validation = Validation(dataset, fold, saved.get("validation"), keep_last)
         self.saved_state = _saved_state(saved)
@@ -39,9 +37,6 @@ class FoldRun:
         run, dataset, validation = self._run, self._dataset, self._validation
         epoch = validation.epochs + 1
         weights = _weights(state, dataset, self.fold, epoch)
-        if run.config.averaged_epochs > 1:
-            self._recent = [*self._recent, weights["params"]][-run.config.averaged_epochs :]
-            weights["params"] = jax.tree.map(lambda *own: np.mean(own, axis=0), *self._recent)
         tallies = Tallies(run.routes(), [self.fold]) if epoch == run.config.epochs else None
         member = Member(self._model, weights)
         if tallies and run.config.count_prior:
@@ -99,5 +94,4 @@ def _saved_state(saved: PyTree) -> State | None:
 def _weights(state: State, dataset: Dataset, fold: int, epoch: int) -> PyTree:
     for array in jax.tree.leaves(state.params):
         require_finite(array, fold, epoch)
-    params = with_countries(state.params, dataset.countries(fold))
-    return {"params": params, "counts": dataset.counts(fold)}
+    return {"params": state.params, "counts": dataset.counts(fold)}

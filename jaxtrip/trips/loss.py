@@ -78,7 +78,7 @@ def make_examples(
     if model.config.batching == "sorted":
         weights /= jnp.maximum(weights.sum(), 1e-30)  # The paper's loss is a mean over the batch.
     return Examples(
-        steps=Steps(codes, jnp.asarray(batch.position), jnp.asarray(batch.backwards)),
+        steps=Steps(codes, jnp.asarray(batch.position)),
         slots=slots,
         targets=following[..., 0].ravel()[slots],
         weights=weights,
@@ -99,7 +99,7 @@ def loss(
     table, config = model.decoder_table(params), model.config
     losses = _cross_entropy(queries, table, examples, rivals, blocking)
     if COUNTRY_HEAD in params:
-        logits = queries.vectors[:, : config.width] @ params[COUNTRY_HEAD]
+        logits = queries.vectors @ params[COUNTRY_HEAD]
         of_country = optax.softmax_cross_entropy_with_integer_labels(logits, examples.countries)
         losses += config.country_head * of_country * (examples.countries != UNKNOWN)
     return examples.weights @ losses

@@ -21,8 +21,8 @@ from jaxtrip.trips.transformer import TransformerLayer
 
 _STATE_SHARE = 0.3
 DECODER = "decoder"
-BIAS, COUNTRIES, COUNTRY_HEAD = "bias", "country_vectors", "country_head"
-ITEM_TABLES = (ITEM, DECODER, BIAS)
+COUNTRY_HEAD = "country_head"
+ITEM_TABLES = (ITEM, DECODER)
 """The params that have a row per city."""
 
 Counts = Mapping[str, Any]
@@ -33,8 +33,6 @@ class Steps(NamedTuple):
     codes: Int[Array, "step row feature"]
     position: Int[Array, "step row"]
     """A step's place in its trip: its earlier steps are that many slots before it in the row."""
-    backwards: Bool[Array, "step row"] | None = None
-    """Whether the trip is shown in reverse. None is as False."""
 
 
 class Queries(NamedTuple):
@@ -57,9 +55,6 @@ class TripModel(nn.Module):
         items = _unit(items) if config.cosine_scale else items
         hidden = self._dropout(self._merge(items, context), config.input_dropout, training)
         dropped_items = hidden[..., : config.width]
-        if config.reversed_share:
-            mark = self.param("backwards", nn.initializers.zeros, (1, 1, hidden.shape[-1]))
-            hidden += 0 if steps.backwards is None else mark * steps.backwards[..., None]
         for layer in range(config.layers):
             hidden = self._dropout(hidden, config.layer_dropout, training and layer > 0)
             name = f"layer_{layer}"
@@ -73,17 +68,12 @@ class TripModel(nn.Module):
             first = jnp.take_along_axis(dropped_items, starts[..., None], axis=0)
             direct = nn.Dense(config.width, kernel_init=nn.initializers.zeros)
             hidden += direct(jnp.concatenate([first, dropped_items], axis=-1))
-        if config.residual_head:
-            inner = nn.gelu(nn.Dense(config.width)(nn.LayerNorm()(hidden)))
-            hidden += nn.Dense(config.width, kernel_init=nn.initializers.zeros)(inner)
         vectors = self._dropout(hidden, config.output_dropout, training)
         if config.attention:
             attended = TripAttention(name="attention")(hidden, dropped_items, steps.position)
             vectors = attended + _STATE_SHARE * vectors
         if config.cosine_scale:
             vectors = config.cosine_scale * _unit(vectors)
-        if config.output_bias:
-            vectors = jnp.concatenate([vectors, jnp.ones_like(vectors[..., :1])], axis=-1)
         if not config.revisits:
             return Queries(vectors, steps.codes[..., :0], vectors[..., :0])
         shift = RevisitShift(name="revisits")
@@ -101,8 +91,7 @@ class TripModel(nn.Module):
     @nn.nowrap
     def decoder_table(self, params: PyTree) -> Float[Array, "item width"]:
         table = params.get(DECODER, params[ITEM])
-        table = _unit(table) if self.config.cosine_scale else table
-        return jnp.hstack([table, params[BIAS]]) if BIAS in params else table
+        return _unit(table) if self.config.cosine_scale else table
 
     def _dropout(self, values: Array, rate: float, training: bool) -> Array:
         return dropout(self.make_rng("dropout"), values, rate) if training and rate else values
@@ -113,14 +102,9 @@ class TripModel(nn.Module):
         for field, size in zip(self.features.fields, self.sizes, strict=True):
             width = field.width if field.width and config.merge == "concat" else config.width
             tables[field.name] = self.param(field.name, normal, (size, width))
-        if config.output_bias:
-            self.param(BIAS, nn.initializers.zeros, (self.sizes[0], 1))
-        if self.features.region:
+        if config.country_head and self.features.region:
             regions = len(tables[self.features.region])
-            if config.country_vectors:
-                self.param(COUNTRIES, normal, (regions, config.width))
-            if config.country_head:
-                self.param(COUNTRY_HEAD, nn.initializers.zeros, (config.width, regions))
+            self.param(COUNTRY_HEAD, nn.initializers.zeros, (config.width, regions))
         if not config.tied:
             self.param(DECODER, nn.initializers.normal(config.width**-0.5), tables[ITEM].shape)
         return [tables[name][codes[..., place]] for place, name in enumerate(self.features.inputs)]
@@ -134,13 +118,6 @@ class TripModel(nn.Module):
 
 def _unit(vectors: Array) -> Array:
     return vectors * jax.lax.rsqrt(jnp.square(vectors).sum(axis=-1, keepdims=True) + 1e-12)
-
-
-def with_countries(params: PyTree, countries: Int[Array, " item"]) -> PyTree:
-    """The params as the model takes them: each city's row is its own plus its country's."""
-    if COUNTRIES not in params:
-        return params
-    return params | {ITEM: params[ITEM] + params[COUNTRIES][countries]}
 
 
 def offered_items(counts: Counts) -> Bool[Array, " item"]:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, PyTree
 
 from jaxtrip.core import adamw
 from jaxtrip.core.sampling import Proposal
 from jaxtrip.core.softmax import Blocking
 from jaxtrip.trips.batching import Batch
 from jaxtrip.trips.loss import Examples, Rivals, loss, make_examples, sample_size
-from jaxtrip.trips.model import ITEM_TABLES, Counts, Steps, TripModel, offered_items, with_countries
+from jaxtrip.trips.model import ITEM_TABLES, Counts, Steps, TripModel, offered_items
 
 _DENSE = "dense"
 
@@ -31,7 +31,6 @@ class Fold(NamedTuple):
 
     number: Any
     counts: Counts
-    countries: Int[Array, " item"]
     weights: Float[Array, " position"]
     proposal: Proposal | None
 
@@ -65,7 +64,6 @@ class Stepper:
         hiding, dropout, sampling = jax.random.split(self._key(fold.number, step), 3)
         examples = make_examples(model, fold.counts, fold.weights, stays, batch, hiding)
         tables, params = self._split(state.params)
-        countries = fold.countries
         if fold.proposal is None:
             rivals, touched = Rivals(offered_items(fold.counts).astype(float)), {}
         else:
@@ -73,13 +71,9 @@ class Stepper:
             rows, examples, rivals = _renumber(examples, Rivals(mass, items), model.sizes[0])
             model = model.clone(sizes=(len(rows), *model.sizes[1:]))
             touched = {name: table[rows] for name, table in tables.items()}
-            countries = countries[rows]
-
-        def loss_of(own: PyTree) -> Array:
-            own = with_countries(own, countries)
-            return loss(own, model, examples, rivals, self.blocking, dropout)
-
-        value, gradient = jax.value_and_grad(loss_of)(params | touched)
+        value, gradient = jax.value_and_grad(loss)(
+            params | touched, model, examples, rivals, self.blocking, dropout
+        )
         of_rows, of_dense = self._split(gradient)
         rates, moments = adamw.Rates(self._learning_rate(step), model.config.weight_decay), {}
         params, moments[_DENSE] = adamw.update_dense(params, of_dense, state.moments[_DENSE], rates)

@@ -36,7 +36,7 @@ def read_truth(source: Source, schema: Schema) -> pd.Series:
 
 def score(predictions: Source, truth: Source) -> dict[str, Any]:
     """Scores every trip of the truth. One that has no prediction is a miss."""
-    table = read_table(predictions, (f"{BOOKINGS.item}_1", "_1"))
+    table = read_table(predictions, (f"{BOOKINGS.item}_1", "*_1"))
     schema = _schema_of(table)
     answers = read_truth(truth, schema)
     names = (f"{schema.item}_{place}" for place in itertools.count(1))

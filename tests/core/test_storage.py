@@ -18,7 +18,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_checkpoints_restore_by_part_and_old_ones_go(tmp_path):
     for epoch in (1, 2, 10):
         parts = {"a": {"x": np.arange(3) * epoch}, "b": {"y": np.ones(2)}}
-        checkpoints.save(tmp_path, epoch, parts, keep=2)
+        checkpoints.save(tmp_path, epoch, parts)
     assert checkpoints.saved_epochs(tmp_path) == [2, 10]
     restored = checkpoints.restore(tmp_path, 10, ["a"])
     assert list(restored) == ["a"]
@@ -27,7 +27,7 @@ def test_checkpoints_restore_by_part_and_old_ones_go(tmp_path):
 
 def test_one_flipped_bit_is_noticed(tmp_path):
     values = np.random.default_rng(0).random(50_000)
-    checkpoints.save(tmp_path, 1, {"a": {"x": values}}, keep=1)
+    checkpoints.save(tmp_path, 1, {"a": {"x": values}})
     largest = max(tmp_path.rglob("*"), key=lambda path: path.stat().st_size)
     content = bytearray(largest.read_bytes())
     content[len(content) // 2] ^= 1

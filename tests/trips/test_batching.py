@@ -75,3 +75,13 @@ def test_batches_are_even_nearly_full_and_new_every_epoch():
 def test_position_weights_by_hand(weighting, proportions):
     weights = position_weights(np.array([1, 3, 3, 3]), 3, Config(weighting=weighting))
     np.testing.assert_allclose(weights, proportions / np.dot(proportions, [4, 3, 3]), rtol=1e-6)
+
+
+def test_sorted_batches_hold_neighbouring_lengths_and_every_target_once():
+    lengths = np.random.default_rng(0).integers(1, 5, 400)
+    starts, folds = np.cumsum(lengths + 1) - lengths - 1, np.full(400, 10)
+    batcher = Batcher(starts, lengths, folds, Config(batching="sorted", batch_size=20))
+    rows = [own for stack, count in batcher.epoch(0, 1) for own in stack.current[:count]]
+    assert max(np.ptp((own >= 0).sum(axis=0)) for own in rows) == 1
+    found = np.concatenate([own[own >= 0] for own in rows])
+    assert len(found) == len(set(found)) == lengths.sum()

@@ -5,6 +5,7 @@ import pytest
 import jaxtrip
 from jaxtrip import Config, Recommender
 from jaxtrip.trips import prior
+from jaxtrip.trips.witness import Evidence
 from tests.helpers import sessions
 
 
@@ -14,10 +15,13 @@ def test_the_prior_finds_a_planted_factor():
     signed = rng.integers(1, 9, count)
     answers = np.where(rng.random(count) < 3 / 7, signed, rng.integers(1, 9, count))
     items = np.c_[signed, signed % 8 + 1, np.zeros(count, int)]
-    evidence = prior.Evidence(items, np.tile(np.array([[1], [0], [0]], "f"), (count, 1, 1)))
-    uniform = np.tile(np.r_[0, np.full(8, 1 / 8)].astype("f"), (count, 1))
-    params = prior.fit(evidence, np.take_along_axis(uniform, items, 1), answers, answers > 0)
-    reweighed = np.asarray(prior.reweigh(params, evidence, jnp.asarray(uniform)))
+    signs = np.tile(np.array([[1], [0], [0]], "f"), (count, 1, 1))
+    uniform = jnp.tile(np.r_[0, np.full(8, 1 / 8)].astype("f"), (count, 1))
+    evidence = Evidence(items, signs, np.zeros((count, 1), "f"))
+    candidates = prior.gather_candidates(evidence, uniform, jnp.ones(9, int))
+    assert sorted(set(candidates.items[0].tolist())) == list(range(9))
+    params = prior.fit(candidates, answers, answers > 0)
+    reweighed = np.asarray(prior.reweigh(params, candidates, uniform))
     np.testing.assert_allclose(reweighed.sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(
         np.take_along_axis(reweighed, items, 1)[0], [0.5, 1 / 14, 0], atol=0.03
@@ -26,7 +30,7 @@ def test_the_prior_finds_a_planted_factor():
 
 def test_on_noise_it_scores_chance_so_no_count_has_seen_its_answer(tmp_path):
     items = np.random.default_rng(0).integers(400, size=(3000, 2))
-    config = Config.preset("best", width=16, epochs=2)
+    config = Config.preset("best", width=16, epochs=2, refit_lone_fold=False)
     report = jaxtrip.train(sessions(dict(enumerate(items))), config, workdir=tmp_path).out_of_fold()
     assert max(own.accuracy for own in report.scores.values()) < 0.04  # Chance is 0.01.
 

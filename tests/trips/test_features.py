@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 
 from jaxtrip import Config
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.data.schema import BOOKINGS
+from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS
 from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.dataset import load_dataset
-from jaxtrip.trips.features import PAPER_FEATURES
+from jaxtrip.trips.features import PAPER_FEATURES, features_for
 from jaxtrip.trips.folds import NEVER_HELD_OUT
 from jaxtrip.trips.model import gather_inputs
 from tests.helpers import bookings
@@ -53,3 +54,18 @@ def test_only_a_trips_real_last_stay_is_marked_as_its_end(folder):
     last_rows = both.stays.starts + both.stays.lengths - 1
     marked = np.flatnonzero(both.features.ends_trip(both.codes))
     assert marked.tolist() == last_rows[both.folds != NEVER_HELD_OUT].tolist()
+
+
+def test_an_earlier_trip_is_the_users_own_and_over():
+    trips = {"first": [1, 2], "overlapping": [3, 4], "later": [5, 6], "stranger's": [7, 8]}
+    starts = "2016-01-01", "2016-01-02", "2016-03-01", "2016-04-01"
+    frame = pd.concat(
+        bookings({trip: cities}, start).assign(user_id=trip == "stranger's")
+        for (trip, cities), start in zip(trips.items(), starts, strict=True)
+    )
+    stays = read_stays(frame, BOOKINGS_WITH_USERS)
+    features = features_for(stays.schema, Config(earlier_trips=True))
+    vocabularies = features.fit(stays)
+    codes = features.encode(stays, vocabularies)[stays.starts, features.places(("earlier_city",))]
+    found = dict(zip(stays.trip_ids, vocabularies["earlier_city"].decode(codes), strict=True))
+    assert found == {"first": None, "overlapping": None, "later": "4", "stranger's": None}

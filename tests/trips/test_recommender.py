@@ -101,7 +101,7 @@ def test_live_and_every_prefix_equal_predicting_from_a_cut_file(world, trained):
 
 
 def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
-    trips = trained.workdir.data["validated_trips"]
+    trips = sum(trained.workdir.data["held_out"])
     renamed = world.train.assign(utrip_id="new " + world.train["utrip_id"])
     edited = world.train.assign(device_class="watch")
     for frame in (world.train, renamed, edited):

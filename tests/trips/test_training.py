@@ -24,6 +24,7 @@ def contents(path):
         {"softmax": "sampled", "negatives": 8},
         {"cell": "lstm", "tied": False, "weighting": "share"},
         {"mode": "many_to_one", "merge": "multiply"},
+        {"cell": "transformer", "layers": 1, "batching": "sorted", "country_head": 0.3},
     ],
     ids=str,
 )
@@ -60,7 +61,7 @@ def test_what_four_devices_saved_restores_on_one(folder, tmp_path):
     model = jaxtrip.train(
         folder, dataclasses.replace(TINY, epochs=2), fold="all", workdir=tmp_path / "run"
     )
-    assert model.out_of_fold().scores["model"].targets == model.workdir.data["validated_trips"]
+    assert model.out_of_fold().scores["model"].targets == sum(model.workdir.data["held_out"])
     output = tmp_path / "out.csv"
     run_on_one_device(
         "predict", f"--workdir={tmp_path}/run", f"--data={folder}", f"--output={output}"
@@ -91,7 +92,7 @@ def test_another_run_is_refused_and_nothing_changes(world, folder, trained):
     before = contents(path)
     with pytest.raises(JaxtripError, match="cell is gru there and lstm here"):
         jaxtrip.train(folder, dataclasses.replace(TINY, cell="lstm"), workdir=path)
-    with pytest.raises(JaxtripError, match="the data differs"):
+    with pytest.raises(JaxtripError, match=r"the data is .* there and"):
         jaxtrip.train(world.train, TINY, workdir=path)
     assert contents(path) == before
 
@@ -115,8 +116,7 @@ def test_fewer_trips_than_folds(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["run.json", "vocabularies.json", "routes.npz", "targets.npz", "out_of_fold.csv", "_METADATA"],
+    "name", ["run.json", "vocabularies.json", "routes.npz", "targets.npz", "out_of_fold.csv"]
 )
 def test_a_damaged_workdir_is_named(trained, folder, name, tmp_path):
     shutil.copytree(trained.workdir.path, tmp_path / "run")
@@ -126,6 +126,51 @@ def test_a_damaged_workdir_is_named(trained, folder, name, tmp_path):
         model = Recommender.load(tmp_path / "run")
         model.out_of_fold()
         model.evaluate(folder)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_is_mended(
+    trained, folder, tmp_path, capsys
+):
+    shutil.copytree(trained.workdir.path, tmp_path / "run")
+    (tmp_path / f"run/folds/1/epoch-{TINY.epochs}/_METADATA").write_text("{")
+    assert len(Recommender.load(tmp_path / "run").recommend(folder))
+    assert f"epoch-{TINY.epochs} is damaged" in capsys.readouterr().err
+    mended = jaxtrip.train(folder, TINY, fold=1, workdir=tmp_path / "run")
+    assert f"resuming from epoch {TINY.epochs - 1}" in capsys.readouterr().err
+    pd.testing.assert_frame_equal(mended.recommend(folder), trained.recommend(folder), rtol=1e-3)
+
+
+def test_a_refit_knows_what_the_fold_held_out_until_more_folds_come(tmp_path):
+    """Each trip ends in a city of its own, which the fold that holds it out can never offer."""
+    frame = bookings({trip: [1, 100 + trip] for trip in range(40)})
+    alone = jaxtrip.train(frame, TINY, workdir=tmp_path)
+    with pytest.raises(JaxtripError, match="k must be from 1 to 37"):
+        alone.recommend(frame, k=41)
+    refit = jaxtrip.train(frame, TINY, refit=True, workdir=tmp_path)
+    assert refit.recommend(frame, k=41)["city_id"].nunique() == 41
+    assert refit.evaluate(frame).left_out["trained_on"] == 40
+    curve = refit.workdir.curve(0)
+    best = max(zip(curve["accuracy"], curve["mrr"], curve["epoch"], strict=True))[2]
+    assert len(refit.workdir.curve(refit.workdir.refit())) == best
+    assert not jaxtrip.train(frame, TINY, fold=1, workdir=tmp_path).is_refit
+
+
+def test_workdirs_with_other_features_average_their_probabilities(world, folder, trained, tmp_path):
+    other = dataclasses.replace(TINY, ends_trip=True, seed=1, width=8, epochs=1)
+    third = jaxtrip.train(folder, other, workdir=tmp_path / "other")
+    both = Recommender.load(trained.workdir.path, tmp_path / "other")
+    two, one, three = (
+        own.recommend(folder, k=60).set_index(["utrip_id", "city_id"])["probability"]
+        for own in (trained, third, both)
+    )
+    ours, expected = three.align(((2 * two + one) / 3).dropna(), join="inner")
+    assert len(ours) > 3000
+    np.testing.assert_allclose(ours, expected, rtol=1e-4)
+    run = json.loads((tmp_path / "other/run.json").read_text())
+    run["data"]["fingerprint"] = "other"
+    (tmp_path / "other/run.json").write_text(json.dumps(run))
+    with pytest.raises(JaxtripError, match="different data"):
+        Recommender.load(trained.workdir.path, tmp_path / "other")
 
 
 def test_a_newer_format_is_refused(tmp_path):
