@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxtrip import hotels
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.schema import Columns
 from jaxtrip.trips.config import Config
@@ -22,6 +23,7 @@ __all__ = [
     "Recommender",
     "as_submission",
     "generate",
+    "hotels",
     "score",
     "train",
 ]

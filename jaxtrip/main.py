@@ -1,20 +1,14 @@
 """The command line: `jaxtrip` and `python -m jaxtrip.main`."""
 
+import itertools
 import sys
 from collections.abc import Sequence
 
 from absl import flags
 
-from jaxtrip.cli import evaluate, predict, score, synth, train, usage
+from jaxtrip.cli import options, usage
+from jaxtrip.cli.commands import COMMANDS
 from jaxtrip.core.errors import JaxtripError
-
-_COMMANDS = {
-    "train": train,
-    "predict": predict,
-    "evaluate": evaluate,
-    "score": score,
-    "synth": synth,
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,22 +24,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> None:
-    name = arguments.pop(0) if arguments and not arguments[0].startswith("-") else "train"
-    if name not in _COMMANDS:
-        raise JaxtripError(f"there is no command {name!r}: choose from {', '.join(_COMMANDS)}")
+    words = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
+    words = words[: 2 if words[:1] == ["hotels"] else 1]
+    name, arguments = " ".join(words) or "train", arguments[len(words) :]
+    if name == "hotels":
+        print(usage.of_group(name, COMMANDS))
+        return
+    if name not in COMMANDS:
+        raise JaxtripError(f"there is no command {name!r}: choose from {', '.join(COMMANDS)}")
     # A registry per command, so that names may repeat and no library's flags get in.
-    command, values = _COMMANDS[name], flags.FlagValues()
+    command, values = COMMANDS[name], flags.FlagValues()
     command.define_flags(values)
     if {"--help", "-h"} & set(arguments):
-        print(usage.describe(name, _COMMANDS, values))
+        print(usage.describe(name, COMMANDS, values))
         return
     if stray := values(["jaxtrip", *arguments])[1:]:
         raise flags.Error(f"unexpected argument {stray[0]!r}: the command goes first, then --flags")
+    from jaxtrip.core.devices import cache_compilations
+
+    cache_compilations()
     command.run(values)
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"jaxtrip: {message}", file=sys.stderr)
+    print(f"jaxtrip: {options.printable(message)}", file=sys.stderr)
     return status
 
 

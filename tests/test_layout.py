@@ -5,19 +5,19 @@ from pathlib import Path
 
 import jaxtrip
 
-LAYERS = ["core", "data", "trips", "cli", "main"]
+LAYERS = [["core"], ["data"], ["trips", "hotels"], ["serving", "reporting"], ["cli"], ["main"]]
 
 
 def test_imports_run_one_way():
     package = Path(jaxtrip.__file__).parent
-    for level, layer in enumerate(LAYERS[:-1]):
-        for file in (package / layer).rglob("*.py"):
-            for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-                module = getattr(node, "module", None) or ""
-                assert not module.startswith(
-                    tuple(f"jaxtrip.{up}" for up in LAYERS[level + 1 :])
-                ), file
-                assert module != "absl" or layer == "cli", file
+    level_of = {name: level for level, names in enumerate(LAYERS) for name in names}
+    for file in package.glob("*/**/*.py"):
+        layer = file.relative_to(package).parts[0]
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            top, _, rest = (getattr(node, "module", None) or "").partition(".")
+            if top == "jaxtrip" and rest and (other := rest.split(".")[0]) != layer:
+                assert level_of[other] < level_of[layer], file
+            assert top != "absl" or layer == "cli", file
 
 
 def test_importing_defines_no_flags_and_starts_no_device():

@@ -18,9 +18,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.core.devices import cache_compilations
 
-    cache_compilations()
     model = jaxtrip.Recommender.load(*values.workdir)
     report = model.evaluate(values.data, values.truth, values.k, values.targets)
     options.show(values, {"folds": model.folds, **report.as_json()}, report)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,8 +40,8 @@ def define_workdirs(values: flags.FlagValues, meaning: str) -> None:
     flags.register_validator("workdir", bool, "it is required", values)
 
 
-def define_k(values: flags.FlagValues) -> None:
-    flags.DEFINE_integer("k", K, "The length of each list.", flag_values=values)
+def define_k(values: flags.FlagValues, default: int = K) -> None:
+    flags.DEFINE_integer("k", default, "The length of each list.", flag_values=values)
 
 
 def define_json(values: flags.FlagValues) -> None:
@@ -49,10 +50,16 @@ def define_json(values: flags.FlagValues) -> None:
 
 def define_config(values: flags.FlagValues, config_type: type) -> None:
     for field in dataclasses.fields(config_type):
-        meaning = field.metadata["help"]
-        if "choices" in field.metadata:
-            meaning += f" One of: {', '.join(field.metadata['choices'])}."
-        _DEFINERS[type(field.default)](field.name, field.default, meaning, flag_values=values)
+        define_field(values, field, field.default)
+
+
+def define_field(
+    values: flags.FlagValues, field: dataclasses.Field, default: Any, remark: str = ""
+) -> None:
+    meaning = field.metadata["help"] + remark
+    if "choices" in field.metadata:
+        meaning += f" One of: {', '.join(field.metadata['choices'])}."
+    _DEFINERS[type(field.default)](field.name, default, meaning, flag_values=values)
 
 
 def given_settings(values: flags.FlagValues, config_type: type) -> dict[str, Any]:
@@ -62,4 +69,9 @@ def given_settings(values: flags.FlagValues, config_type: type) -> dict[str, Any
 
 
 def show(values: flags.FlagValues, figures: dict[str, Any], text: object) -> None:
-    print(json.dumps(figures, indent=2) if values.json else text)
+    print(json.dumps(figures, indent=2) if values.json else printable(str(text)))
+
+
+def printable(text: str) -> str:
+    """Users' text must not pass for commands to the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

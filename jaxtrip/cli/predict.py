@@ -15,12 +15,10 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.core.devices import cache_compilations
     from jaxtrip.core.files import check_output
     from jaxtrip.data import challenge
     from jaxtrip.data.tables import write_table
 
-    cache_compilations()
     model = jaxtrip.Recommender.load(*values.workdir)
     inputs = [values.data, *challenge.files_in(values.data), *model.files()]
     check_output(values.output, inputs)

@@ -36,10 +36,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.cluster import Cluster
-    from jaxtrip.core.devices import cache_compilations
     from jaxtrip.core.progress import log
 
-    cache_compilations()
     settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
     config = jaxtrip.Config.preset(
         values.preset, **(_DEMO_SETTINGS | settings if is_demo else settings)

@@ -14,7 +14,9 @@ def describe(name: str, commands: Mapping[str, ModuleType], values: flags.FlagVa
         if flag.boolean:
             spelling = f"--{flag.name}" + f", --no{flag.name}" * bool(flag.default)
         else:
-            spelling = f"--{flag.name}={'...' if flag.default in (None, []) else flag.default}"
+            spelling = (
+                f"--{flag.name}={'...' if flag.default in (None, [], (), '') else flag.default}"
+            )
         lines.append(_entry(spelling, flag.help))
     lines.append(_entry("--flagfile=...", "A file of more flags, one to a line."))
     if name == "train":
@@ -23,6 +25,12 @@ def describe(name: str, commands: Mapping[str, ModuleType], values: flags.FlagVa
             _entry(other, str(own.__doc__)) for other, own in commands.items() if other != name
         ]
     return "\n".join(lines)
+
+
+def of_group(group: str, commands: Mapping[str, ModuleType]) -> str:
+    lines = [f"usage: jaxtrip {group} COMMAND [flags]", "", "commands, each with its own --help:"]
+    own = {name: command for name, command in commands.items() if name.startswith(group)}
+    return "\n".join(lines + [_entry(n.split()[1], str(c.__doc__)) for n, c in own.items()])
 
 
 def _entry(term: str, meaning: str) -> str:

@@ -6,10 +6,10 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
 from jaxtrip.core.errors import JaxtripError
@@ -68,6 +68,8 @@ def set_aside_damaged(folder: Path) -> None:
 
 def restore(folder: Path, epoch: int, names: Sequence[str] = ()) -> dict[str, PyTree]:
     """Reads the named parts, or all, and checks that they are what was saved."""
+    import orbax.checkpoint as ocp
+
     path, checkpointer = _path(folder, epoch), _checkpointer()
     try:
         metadata = checkpointer.metadata(path)
@@ -94,7 +96,9 @@ def _discard(path: Path) -> None:
     shutil.rmtree(path.rename(discarded))
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # It takes a second, and a short fit saves no checkpoint.
+
     # Trained weights hardly compress, and trying triples the time to save.
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
 

@@ -39,6 +39,17 @@ def worst_ranks_in(
     return np.where((ranks != MISS) & (worst <= k), worst, MISS)
 
 
+def ranks_among(scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """The place of each answer's column when sorted by score, and then by column.
+
+    An answer of -1, or one that scores minus infinity, is a `MISS`.
+    """
+    own = np.take_along_axis(scores, answers[:, None], axis=1)
+    earlier = np.arange(scores.shape[1])[None] < answers[:, None]
+    ranks = 1 + ((scores > own) | ((scores == own) & earlier)).sum(axis=1)
+    return np.where((answers >= 0) & (own[:, 0] > -np.inf), ranks, MISS)
+
+
 def reciprocal(ranks: np.ndarray) -> np.ndarray:
     return np.where(ranks == MISS, 0.0, 1.0 / np.maximum(ranks, 1))
 

@@ -1,8 +1,11 @@
-"""The one top-k: exact, over the averaged probabilities of an ensemble, in bounded memory."""
+"""The one top-k: exact, over the averaged scores of an ensemble, in bounded memory."""
 
+import functools
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
@@ -13,19 +16,37 @@ def queries_at_once(items: int) -> int:
 
 
 def top_k(
-    probabilities_of: Callable[[PyTree], Array],
+    scores_of: Callable[[PyTree], Array],
     members: Sequence[PyTree],
     offered: Bool[Array, " item"],
     k: int,
 ) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
-    """Mean probabilities and items, best first. Of equals, the lower-numbered item comes first.
+    """Mean scores and items, best first. Of equals, the lower-numbered item comes first.
 
-    An item that is not `offered` comes after one whose probability has underflowed.
+    An item that is not `offered` scores minus infinity.
     """
-    total = jnp.where(offered, 0.0, -len(members))[None]
+    total = jnp.where(offered, 0.0, -jnp.inf)[None]
     for member in members:
         # One after another, so that only one member's logits are in memory.
         total, member = lax.optimization_barrier((total, member))
-        total = total + probabilities_of(member)
+        total = total + scores_of(member)
     sums, items = lax.top_k(total, k)
     return sums / len(members), items
+
+
+def best_of(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`top_k` of finite scores at hand, in few shapes. Short lists end in minus infinity."""
+    count, items = scores.shape
+    padded = np.full((padded_size(count, 1), padded_size(max(items, k), 256)), -np.inf, "f")
+    padded[:count, :items] = scores
+    values, places = _best_of(padded, padded_size(k, 16))
+    return np.asarray(values)[:count, :k], np.asarray(places)[:count, :k]
+
+
+def padded_size(size: int, least: int) -> int:
+    return least if size <= least else padded_size(size, 4 * least)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _best_of(scores: Array, k: int) -> tuple[Array, Array]:
+    return top_k(lambda own: own, [scores], jnp.ones(scores.shape[1], bool), k)

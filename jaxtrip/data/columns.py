@@ -3,7 +3,12 @@
 Each distinct value is parsed once, which is what keeps reading fast.
 """
 
+import ast
+import json
+import re
+import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +21,9 @@ _YEAR_FIRST = ("%Y-%m-%d", "%Y%m%d")
 _DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
 _MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
 _NAMED_MONTH = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
+_NO_VALUE = r"(?i)null|none|nan|nat|n/?a|#n/a|\\n"
+"""How exports spell a missing number or date. An id or a category keeps any spelling."""
+_WHOLE_FLOAT = r"^(-?\d+)\.0$"
 _TIME_OF_DAY = r"[T ,]+(\d{1,2}:\d{2}.*)$"
 
 
@@ -27,6 +35,11 @@ def text_column(table: Table, column: str, *, required: bool = False) -> pd.Seri
     if required:
         table.refuse(codes < 0, column, "is empty")
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(values, dtype="str")))
+
+
+def as_text(cell: object) -> str:
+    """One cell, as `text_column` would read it."""
+    return re.sub(_WHOLE_FLOAT, r"\1", unicodedata.normalize("NFC", str(cell).strip()))
 
 
 def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
@@ -42,16 +55,18 @@ def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
 
 def number_column(table: Table, column: str) -> pd.Series:
     """Floats, with NaN for an empty cell."""
-    codes, spellings = _distinct_text(table, column, exact=False)
-    values = pd.to_numeric(spellings, errors="coerce").to_numpy(float)
-    bad = ~np.isfinite(values) & (spellings != "").to_numpy()
-    table.refuse(np.append(bad, False)[codes], column, "is not a number such as 1234.5")
-    return pd.Series(np.append(values, np.nan)[codes])
+    return _numbers(table, column, *_distinct_values(table, column))
 
 
 def order_column(table: Table, column: str) -> pd.Series:
     """Numbers if that is what most of the column holds, and otherwise instants."""
-    codes, spellings = _distinct_text(table, column, exact=False)
+    cells = table.frame[column]
+    if cells.dtype.kind in "iM":  # Millions of distinct times are slow to take through text.
+        table.refuse(cells.isna(), column, "is empty")
+        if cells.dtype.kind == "i":
+            return pd.Series(cells.to_numpy(np.int64))
+        return pd.Series(pd.to_datetime(cells, utc=True).to_numpy("datetime64[us]"))
+    codes, spellings = _distinct_values(table, column)
     table.refuse(np.append(spellings == "", True)[codes], column, "is empty")
     numbers = pd.to_numeric(spellings, errors="coerce")
     if numbers.notna().mean() > 0.5:
@@ -65,6 +80,69 @@ def order_column(table: Table, column: str) -> pd.Series:
     return days + since_midnight
 
 
+def time_column(table: Table, column: str, *, required: bool = True) -> pd.Series:
+    """Instants, from dates, times, or seconds to nanoseconds since 1970."""
+    if not required:
+        codes, spellings = _distinct_values(table, column)
+        given = np.append(spellings != "", False)[codes]
+        times = pd.Series(pd.NaT, pd.RangeIndex(len(given)), dtype="datetime64[us]")
+        if given.any():
+            times[given] = time_column(table.select(given), column).to_numpy()
+        return times
+    values = order_column(table, column)
+    if values.dtype.kind != "M" and values.between(1900_01_01, 2100_12_31).all():
+        values = date_columns(table, [column])[column]
+    if values.dtype.kind == "M":
+        return values.astype("datetime64[us]")
+    # The largest unit that keeps them before the year 5000.
+    thousands = int(np.searchsorted([1e11, 1e14, 1e17], values.abs().max()))
+    micros = values.to_numpy(float) * 1000.0 ** (2 - thousands)
+    return pd.Series(micros.round().astype(np.int64).view("datetime64[us]"))
+
+
+def amount_column(table: Table, column: str) -> pd.Series:
+    """Like `number_column`, but $1,250.00 and 95% are numbers too."""
+    codes, spellings = _distinct_values(table, column)
+    bare = spellings.str.replace(r"^[A-Z]{0,3}\s*[$€£¥]\s*|\s*[$€£¥%]$", "", regex=True)
+    grouped = bare.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+    return _numbers(table, column, codes, bare.mask(grouped, bare.str.replace(",", "")))
+
+
+def _numbers(table: Table, column: str, codes: np.ndarray, spellings: pd.Series) -> pd.Series:
+    values = pd.to_numeric(spellings, errors="coerce").to_numpy(float)
+    bad = ~np.isfinite(values) & (spellings != "").to_numpy()
+    table.refuse(np.append(bad, False)[codes], column, "is not a number such as 1234.5")
+    return pd.Series(np.append(values, np.nan)[codes])
+
+
+def list_column(table: Table, column: str) -> tuple[np.ndarray, pd.Series]:
+    """How many entries each cell lists, and all of them in order, as `text_column` would read them.
+
+    A cell is a list, a JSON or Python list literal, or entries between bars.
+    """
+    lists = []
+    for row, cell in enumerate(table.frame[column].to_numpy(object)):
+        try:
+            lists.append(_entries(cell))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            table.fail(row, column, 'is not a list such as ["a", "b"] or a|b')
+    flat = pd.Series([entry for own in lists for entry in own], dtype=object)
+    entries = text_column(Table(table.name, flat.to_frame(column)), column)
+    owners = np.repeat(np.arange(len(lists)), [len(own) for own in lists])
+    lengths = np.bincount(owners[entries.notna()], minlength=len(lists))
+    return lengths, entries.dropna().reset_index(drop=True)
+
+
+def _entries(cell: Any) -> list:
+    if isinstance(cell, str):
+        if not cell.lstrip().startswith("["):
+            return cell.split("|")
+        return list(json.loads(cell) if '"' in cell[:3] else ast.literal_eval(cell.strip()))
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(cell)
+    return [] if pd.isna(cell) else [cell]
+
+
 def date_columns(
     table: Table, columns: Sequence[str], *, required: bool = True
 ) -> dict[str, pd.Series]:
@@ -72,7 +150,7 @@ def date_columns(
 
     Whether 01/02/2016 is in January or February is decided from all the columns together.
     """
-    distinct = {column: _distinct_text(table, column) for column in columns}
+    distinct = {column: _distinct_values(table, column) for column in columns}
     day_first, month_first = (
         pd.DataFrame(
             {
@@ -107,6 +185,11 @@ def _parse_days(spellings: pd.Series, order: Sequence[str]) -> np.ndarray:
     return days.to_numpy()[codes]
 
 
+def _distinct_values(table: Table, column: str) -> tuple[np.ndarray, pd.Series]:
+    codes, spellings = _distinct_text(table, column, exact=False)
+    return codes, spellings.mask(spellings.str.fullmatch(_NO_VALUE), "")
+
+
 def _distinct_text(table: Table, column: str, exact: bool = True) -> tuple[np.ndarray, pd.Series]:
     """Each row's place among the column's distinct values (-1 if missing), and those as text."""
     try:
@@ -121,4 +204,4 @@ def _distinct_text(table: Table, column: str, exact: bool = True) -> tuple[np.nd
         inexact = np.append(np.spacing(np.abs(floats)) > 1, False)[codes]
         table.refuse(inexact, column, "lost digits as a float: read the column as text")
     text = text.str.strip().str.normalize("NFC")
-    return codes, text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return codes, text.str.replace(_WHOLE_FLOAT, r"\1", regex=True)

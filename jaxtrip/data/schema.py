@@ -86,3 +86,36 @@ class Columns(Settings):
 
 
 SESSIONS = Columns().schema()
+
+
+SPELLINGS = {
+    "session": ("session_id", "session"),
+    "user": ("user_id", "user", "guest_id", "id_guest", "id_user", "reviewer_id"),
+    "time": ("timestamp", "time", "datetime", "ts_contact_at", "date"),
+    "order": ("step", "order"),
+    "item": ("item_id", "hotel_id", "listing_id", "id_listing", "hotel", "query", "reference"),
+    "market": ("market", "city", "destination"),
+    "action": ("action", "action_type", "kind"),
+    "dwell": ("dwell", "dwell_time", "dwell_seconds"),
+    "shown": ("impressions", "shown"),
+}
+"""The headers by which each column of hotel events is found, in order of preference."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EventColumns(Settings):
+    """The columns of hotel events, where they have none of the usual names."""
+
+    session_column: str = setting("", "The column of the session.")
+    user_column: str = setting("", "Of the user.")
+    time_column: str = setting("", "Of the date or time.")
+    order_column: str = setting("", "Of the order within a session.")
+    item_column: str = setting("", "Of the hotel.")
+    market_column: str = setting("", "Of the market.")
+    action_column: str = setting("", "Of the action: click, booking, skip or rejection.")
+    dwell_column: str = setting("", "Of the seconds spent on a hotel.")
+    shown_column: str = setting("", "Of the list of hotels shown.")
+
+    def named(self) -> dict[str, str]:
+        roles = {role: getattr(self, f"{role}_column") for role in SPELLINGS}
+        return {role: tidy_header(name) for role, name in roles.items() if name}

@@ -2,12 +2,14 @@
 
 import csv
 import dataclasses
+import fnmatch
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -53,6 +55,15 @@ class Table:
         if twice := [column for column in columns if present.count(column) > 1]:
             raise JaxtripError(f"{self.name} has more than one column {twice[0]}")
 
+    def find(self, names: Sequence[str]) -> str | None:
+        """The first of `names` that is a column."""
+        found = next((name for name in names if name in self.frame.columns), None)
+        self.require([found] if found else [])
+        return found
+
+    def select(self, rows: np.ndarray) -> "Table":
+        return dataclasses.replace(self, frame=self.frame.iloc[rows])
+
     def refuse(self, bad: pd.Series | np.ndarray, column: str, problem: str) -> None:
         """Stops at the first of the `bad` rows, if there is one."""
         rows = np.flatnonzero(bad)
@@ -81,6 +92,12 @@ def read_table(source: Source, expected: Sequence[str]) -> Table:
     if frame.empty:
         raise JaxtripError(f"{name} has no rows")
     return Table(name, frame)
+
+
+def is_table_name(path: Path) -> bool:
+    return bool(
+        {*_PARQUET_SUFFIXES, ".csv", ".tsv", ".xlsx"} & {own.lower() for own in path.suffixes}
+    )
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -147,5 +164,11 @@ def _find_header(path: Path, expected: Sequence[str]) -> tuple[int, str]:
     )["line"]
     if not "".join(lines).strip():
         raise pd.errors.EmptyDataError
-    above = int(np.argmax([sum(name in tidy_header(line) for name in expected) for line in lines]))
+    above = _likeliest_header([re.split(r'[,;\t|"]', line) for line in lines], expected)
     return above, lines.iloc[above]
+
+
+def _likeliest_header(rows: Iterable[Iterable[Hashable]], expected: Sequence[str]) -> int:
+    """The first row with the most of the `expected` names. *_1 is any name that ends so."""
+    tidied = ([tidy_header(cell) for cell in row] for row in rows)
+    return int(np.argmax([sum(bool(fnmatch.filter(row, n)) for n in expected) for row in tidied]))

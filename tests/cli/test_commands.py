@@ -4,19 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxtrip.main import main
 from tests.helpers import TINY, flags_of
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        assert main([str(argument) for argument in arguments]) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def test_the_demo_and_the_command_it_suggests(run):
@@ -69,6 +57,12 @@ def test_from_synth_to_a_scored_submission(run):
         ("fly", 1, "no command 'fly'"),
         ("predict --data=a --output=b", 2, "--workdir"),
         ("predict --workdir=. --data=a --output=b", 1, "is not a workdir"),
+        ("hotels fly", 1, "no command 'hotels fly'"),
+        ("hotels fit --method=svd", 1, "method must be one of item2vec"),
+        ("hotels fit --method=als --window=3", 1, "als has no setting window"),
+        ("hotels fit --events=nowhere.csv", 1, "nowhere.csv does not exist"),
+        ("hotels similar --workdir=nowhere --hotel=1", 1, "nowhere does not exist"),
+        ("hotels search --workdir=.", 2, "either --concept or --hotel"),
         ("synth --output=a --scale=0", 1, "scale must be"),
     ],
 )

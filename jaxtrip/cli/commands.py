@@ -1,0 +1,37 @@
+"""Every command, by the words that choose it."""
+
+from types import ModuleType
+
+from jaxtrip.cli import evaluate, predict, score, synth, train
+from jaxtrip.cli.hotels import (
+    add,
+    complete,
+    export,
+    fit,
+    listing,
+    rank,
+    recommend,
+    rules,
+    search,
+    similar,
+)
+from jaxtrip.cli.hotels import evaluate as evaluate_hotels
+
+COMMANDS: dict[str, ModuleType] = {
+    "train": train,
+    "predict": predict,
+    "evaluate": evaluate,
+    "score": score,
+    "synth": synth,
+    "hotels fit": fit,
+    "hotels recommend": recommend,
+    "hotels rank": rank,
+    "hotels similar": similar,
+    "hotels evaluate": evaluate_hotels,
+    "hotels export": export,
+    "hotels add": add,
+    "hotels list": listing,
+    "hotels search": search,
+    "hotels complete": complete,
+    "hotels rules": rules,
+}

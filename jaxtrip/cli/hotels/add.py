@@ -1,0 +1,17 @@
+"""Adds new hotels to a fitted workdir, without training."""
+
+from absl import flags
+
+from jaxtrip import hotels
+from jaxtrip.cli import options
+from jaxtrip.cli.hotels import shared
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared.define(values, k=False)
+    options.define_path(values, "catalog", "The hotels. Those with learned vectors keep them.")
+
+
+def run(values: flags.FlagValues) -> None:
+    counts, sentence = shared.origins(hotels.add(values.workdir, values.catalog))
+    options.show(values, {"vectors": counts}, sentence)

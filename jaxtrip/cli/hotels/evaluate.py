@@ -1,0 +1,16 @@
+"""Scores a model beside the baselines, on sessions that it has not seen."""
+
+from absl import flags
+
+from jaxtrip.cli import options
+from jaxtrip.cli.hotels import shared
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared.define(values)
+    options.define_path(values, "events", "The sessions to score.")
+
+
+def run(values: flags.FlagValues) -> None:
+    report = shared.load(values).evaluate(values.events, values.k)
+    options.show(values, report.as_json(), report)

@@ -1,0 +1,36 @@
+"""Writes the best hotels of each session's market."""
+
+from absl import flags
+
+from jaxtrip import hotels
+from jaxtrip.cli import options
+from jaxtrip.cli.hotels import shared
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared.define(values)
+    options.define_path(values, "events", "The sessions so far.")
+    options.define_path(values, "output", "The table to write.")
+    flags.DEFINE_bool("keep_clicked", False, "Offer hotels already clicked too.", values)
+
+
+def run(values: flags.FlagValues) -> None:
+    from jaxtrip.data.tables import write_table
+
+    model = shared.load(values, values.events)
+    found = model.recommend(values.events, values.k, values.keep_clicked)
+    write_table(hotels.as_lists(found, values.k), values.output)
+    sessions = found.groupby("session_id").agg({"basis": "first", "rank": "max"})
+    figures = {
+        "output": str(values.output),
+        "sessions": len(sessions),
+        "k": values.k,
+        "basis": sessions["basis"].value_counts().to_dict(),
+        "short_lists": int((sessions["rank"] < values.k).sum()),
+        "unknown_hotels": found.attrs["unknown_hotels"],
+        "imputed": int(found["origin"].isin(["neighbours", "attributes"]).sum()),
+    }
+    lines = ["Wrote the top {k} for each of {sessions:,} sessions to {output}."]
+    lines += ["{short_lists:,} lists are shorter."] * bool(figures["short_lists"])
+    lines += ["{imputed:,} entries are hotels with imputed vectors."] * bool(figures["imputed"])
+    options.show(values, figures, " ".join(lines).format(**figures))

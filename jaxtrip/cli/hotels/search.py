@@ -1,0 +1,22 @@
+"""With concepts: lists a concept's hotels, or a hotel's concepts."""
+
+from absl import flags
+
+from jaxtrip.cli.hotels import shared
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared.define(values)
+    flags.DEFINE_string("concept", None, 'Such as "family friendly".', values)
+    flags.DEFINE_string("market", None, "Only its hotels.", values)
+    flags.DEFINE_string("hotel", None, "In place of a concept: list this hotel's.", values)
+
+
+def run(values: flags.FlagValues) -> None:
+    if (values.concept is None) == (values.hotel is None):
+        raise flags.Error("give either --concept or --hotel")
+    model = shared.load(values)
+    if values.hotel is None:
+        shared.show_table(values, model.search(values.concept, values.market, values.k))
+    else:
+        shared.show_table(values, model.concepts(values.hotel, values.k))

@@ -1,0 +1,32 @@
+"""Finding a name as people type it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from jaxtrip.core.errors import JaxtripError
+
+_WITHOUT_DECOMPOSITION = str.maketrans("øłđ\N{LATIN SMALL LETTER DOTLESS I}", "oldi")
+
+
+def fold(text: str) -> str:
+    """Words in lower case, without accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text).casefold().translate(_WITHOUT_DECOMPOSITION)
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(re.findall(r"[^\W_]+", plain))
+
+
+def find_name(wanted: str, names: Sequence[str], kind: str) -> int:
+    """The place of the one name that is `wanted`, or an error with the nearest ones."""
+    if wanted in names:
+        return list(names).index(wanted)
+    folded, asked = [fold(name) for name in names], fold(wanted)
+    if folded.count(asked) == 1:
+        return folded.index(asked)
+    near = [own for own in folded if asked and asked in own] + difflib.get_close_matches(
+        asked, folded, cutoff=0.3
+    )
+    offers = [repr(names[folded.index(own)]) for own in list(dict.fromkeys(near or folded))[:3]]
+    hint = f"the nearest are {', '.join(offers)}" if offers else "the model has none"
+    raise JaxtripError(f"there is no {kind} {wanted[:60]!r}: {hint}")

@@ -1,0 +1,284 @@
+"""Hotel events in order, grouped into sessions."""
+
+import dataclasses
+import enum
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.hashing import hash_column
+from jaxtrip.core.progress import log
+from jaxtrip.core.sparse import spread
+from jaxtrip.data.columns import list_column, number_column, order_column, text_column, time_column
+from jaxtrip.data.schema import SPELLINGS, EventColumns
+from jaxtrip.data.tables import Source, Table, read_table
+
+_IDLE = np.timedelta64(30, "m")
+_ANONYMOUS = ("-1", "NULL", "null", "\\N")
+_ANSWERS = ("ts_reply_at", "ts_accepted_at", "ts_booking_at")
+
+
+class Action(enum.IntEnum):
+    """Events at the same moment come in this order."""
+
+    TEXT = 0
+    PLACE = 1
+    SKIP = 2
+    CLICK = 3
+    REJECTION = 4
+    BOOKING = 5
+    OTHER = 6
+
+
+HOTEL_ACTIONS = (Action.CLICK, Action.BOOKING, Action.SKIP, Action.REJECTION)
+SEARCH_ACTIONS = (Action.PLACE, Action.TEXT)
+
+_ACTIONS = {
+    Action.CLICK: "click(ed)?|view(ed)?|inquiry|interaction item .*|search for item",
+    Action.BOOKING: "book(ed|ing)?|clickout item",
+    Action.SKIP: "skip(ped)?",
+    Action.REJECTION: "reject(ed|ion)?",
+    Action.PLACE: "place|search for (destination|poi)",
+    Action.TEXT: "text|filter selection",
+    Action.OTHER: "change of sort order",
+}
+
+
+class Shown(NamedTuple):
+    """The lists shown, one entry after another."""
+
+    rows: np.ndarray
+    positions: np.ndarray
+    items: pd.Series
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Events:
+    frame: pd.DataFrame
+    """Session, item and action, and whichever of user, market, time, settled and dwell exist.
+
+    Each session's rows are together and in order. A row without an item is a search.
+    """
+    table: Table
+    """The cells that the frame was read from. Its index is their place there."""
+    columns: dict[str, str]
+    """The table's column for each role that has one."""
+    lists: tuple[np.ndarray, pd.Series] | None = None
+    """The table's lists shown, as `list_column` gives them."""
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.frame["session"].cat.codes, prepend=-1))
+
+    @functools.cached_property
+    def session_of_row(self) -> np.ndarray:
+        lengths = np.diff(self.starts, append=len(self))
+        return np.repeat(np.arange(len(self.starts), dtype=np.int32), lengths)
+
+    @property
+    def session_ids(self) -> pd.Index:
+        return pd.Index(self.frame["session"].iloc[self.starts], dtype="str")
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self.frame["action"].to_numpy()
+
+    @property
+    def is_interest(self) -> np.ndarray:
+        """Whether a row shows interest in its item, as a request does even if it is rejected."""
+        passive = np.isin(self.actions, (Action.SKIP, Action.TEXT))
+        return ~passive & self.frame["item"].notna().to_numpy()
+
+    @property
+    def cells(self) -> Table:
+        return self.table.select(self.frame.index.to_numpy())
+
+    @property
+    def lasts(self) -> np.ndarray:
+        return np.append(self.starts[1:], len(self)) - 1
+
+    @functools.cached_property
+    def shown(self) -> Shown:
+        lengths, entries = self.lists or (np.zeros(len(self.table.frame), int), self.frame["item"])
+        own = self.frame.index.to_numpy()
+        rows, positions = spread(lengths[own])
+        return Shown(
+            rows, positions, entries.iloc[(np.cumsum(lengths) - lengths)[own][rows] + positions]
+        )
+
+    def up_to(self, rows: np.ndarray, longest: int, searches: np.ndarray | None = None) -> "Events":
+        """A session for each of `rows`: at most `longest` events before it, and then a search.
+
+        The search is the row itself, or the one of `searches`, with its item concealed.
+        """
+        before = np.minimum(rows - self.starts[self.session_of_row[rows]], longest)
+        sessions, places = spread(before + 1)
+        taken, is_search = (rows - before)[sessions] + places, places == before[sessions]
+        taken[is_search] = rows if searches is None else searches
+        frame = self.frame.iloc[taken]
+        frame = frame.assign(
+            session=pd.Categorical(sessions),
+            item=frame["item"].mask(is_search),
+            action=np.where(is_search, Action.CLICK, frame["action"]),
+        )
+        return dataclasses.replace(self, frame=frame)
+
+    def select(self, rows: np.ndarray) -> "Events":
+        return dataclasses.replace(self, frame=self.frame.iloc[rows])
+
+
+def read_events(
+    source: Source,
+    columns: EventColumns | None = None,
+    actions: tuple[Action, ...] = HOTEL_ACTIONS,
+    by_user: bool = False,
+) -> Events:
+    """Reads the rows with one of `actions`; the first stands where the table names none.
+
+    With `by_user`, a session is a user's whole history. The result does not depend on the order of
+    the rows.
+    """
+    named = (columns or EventColumns()).named()
+    table = read_table(source, [*named.values(), *sum(SPELLINGS.values(), ())])
+    found = _find_columns(table, named)
+    frame = pd.DataFrame(
+        {"item": text_column(table, found["item"])} | _outcomes(table, found, actions[0])
+    )
+    readers = {
+        "session": functools.partial(text_column, required=True),
+        "user": text_column,
+        "market": text_column,
+        "time": time_column,
+        "order": order_column,
+        "dwell": number_column,
+    }
+    frame = frame.assign(**{r: read(table, found[r]) for r, read in readers.items() if r in found})
+    wanted = frame["action"].isin(actions)
+    _note((~wanted).sum(), "set aside %s rows of other kinds of action")
+    if not wanted.any():
+        kinds = " or ".join(action.name.lower() for action in actions)
+        raise JaxtripError(f"{table.name} has no row whose action is {kinds}")
+    frame = frame[wanted]
+    if "user" in frame:
+        frame["user"] = _named_users(frame)
+    if "user" in frame and (by_user or "session" not in frame):
+        frame["session"] = frame["user"]
+    lists = list_column(table, found["shown"]) if "shown" in found else None
+    events = Events(_in_order(frame), table, found, lists)
+    return events if by_user or "session" in found else _cut_when_idle(events)
+
+
+def _find_columns(table: Table, named: dict[str, str]) -> dict[str, str]:
+    table.require(list(named.values()))
+    spare = {role: [n for n in own if n not in named.values()] for role, own in SPELLINGS.items()}
+    found = {role: name for role, own in spare.items() if (name := table.find(own))} | named
+    for roles in (("item",), ("session", "user"), ("order", "time")):
+        if not found.keys() & set(roles):
+            usual = " or ".join(SPELLINGS[role][0] for role in roles)
+            raise JaxtripError(
+                f"{table.name} has no column {usual} (it has: {', '.join(table.frame)[:300]}): "
+                f"name yours with {' or '.join(f'--{role}_column' for role in roles)}"
+            )
+    return found
+
+
+def _outcomes(table: Table, found: dict[str, str], default: Action) -> dict[str, np.ndarray]:
+    """Each row's action and, for Airbnb's inquiries, the time by which that was settled."""
+    if "action" in found:
+        names = text_column(table, found["action"], required=True)
+        spelled, actions = names.cat.categories.str.lower(), np.full(len(names.cat.categories), -1)
+        for action, pattern in _ACTIONS.items():
+            actions[spelled.str.fullmatch(pattern)] = action
+        problem = "is not an action: click, booking, skip or rejection; in searches, place or text"
+        table.refuse(actions[names.cat.codes] < 0, found["action"], problem)
+        return {"action": actions.astype(np.int8)[names.cat.codes]}
+    if not set(_ANSWERS) <= set(table.frame):
+        return {"action": np.full(len(table.frame), default, np.int8)}
+    replied, accepted, booked = (time_column(table, name, required=False) for name in _ANSWERS)
+    cases = [booked.notna(), replied.notna() & accepted.isna()]
+    return {
+        "action": np.select(cases, [Action.BOOKING, Action.REJECTION], Action.CLICK).astype("i1"),
+        "settled": booked.fillna(accepted).fillna(replied).to_numpy(),
+    }
+
+
+def _named_users(frame: pd.DataFrame) -> pd.Series:
+    """Anonymous rows must not pass for one very busy user: each session or row is its own."""
+    users = frame["user"]
+    anonymous = (users.isna() | users.isin(_ANONYMOUS)).to_numpy()
+    if not anonymous.any():
+        return users
+    _note(anonymous.sum(), "%s rows have no user (empty, NULL or -1), and count as strangers'")
+    own = frame.loc[
+        anonymous, [name for name in ("session", "time", "order", "item") if name in frame]
+    ]
+    keys = ["session"] if "session" in own else list(own)
+    numbers = own.groupby(keys, observed=True, dropna=False).ngroup()
+    names = users.astype("str").mask(anonymous, "anonymous/" + numbers.astype("str"))
+    return names.astype("category")
+
+
+def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """Ties go by a hash, since going by item would be a pattern to learn. Repeats are dropped."""
+    keys = [
+        frame["session"].cat.codes.to_numpy(),
+        *(frame[name].to_numpy() for name in ("time", "order") if name in frame),
+        frame["item"].isna().to_numpy(),
+        frame["action"].to_numpy(),
+        hash_column(frame["item"]),
+    ]
+    rows = np.lexsort(keys[::-1])
+    is_new = np.zeros(len(rows), bool)
+    is_new[0] = True
+    for key in keys:
+        ordered = key[rows]
+        is_new[1:] |= ordered[1:] != ordered[:-1]
+    _note((~is_new).sum(), "set aside %s rows that repeat another")
+    return frame.iloc[rows[is_new]]
+
+
+def _cut_when_idle(events: Events) -> Events:
+    """Users' histories as sessions named user/1, user/2, ..., unless they have only dates."""
+    times = events.frame.get("time")
+    if times is None or (times == times.dt.normalize()).all():
+        return events
+    begins = np.diff(times.to_numpy(), prepend=times.to_numpy()[:1]) > _IDLE
+    begins[events.starts] = True
+    running = np.cumsum(begins)
+    numbers = (running - running[events.starts][events.session_of_row] + 1)[begins]
+    names = events.frame["user"][begins].astype("str") + "/" + numbers.astype(str)
+    sessions = pd.Categorical.from_codes(running - 1, pd.Index(names))
+    return dataclasses.replace(events, frame=events.frame.assign(session=sessions))
+
+
+def _note(count: int, message: str) -> None:
+    if count:
+        log.info(message, f"{count:,}")
+
+
+def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, pd.Series]:
+    """Each candidate's session and item, grouped by session: a table's, or the latest lists'."""
+    if source is None:
+        shown, latest = events.shown, np.full(len(events.starts), -1)
+        if not len(shown.rows):
+            raise JaxtripError(
+                "the events show no lists: give the hotels to rank with --candidates"
+            )
+        latest[events.session_of_row[shown.rows]] = shown.rows
+        kept = np.isin(shown.rows, latest)
+        sessions, items = events.session_of_row[shown.rows[kept]], shown.items[kept]
+    else:
+        table = read_table(source, ("session_id", "item_id"))
+        table.require(("session_id", "item_id"))
+        ids, items = (text_column(table, name, required=True) for name in ("session_id", "item_id"))
+        sessions = events.session_ids.get_indexer(pd.Index(ids, dtype="str"))
+        table.refuse(sessions < 0, "session_id", "has no events: give it one, if only a search")
+    rows = np.flatnonzero(~pd.MultiIndex.from_arrays([sessions, items]).duplicated())
+    rows = rows[np.argsort(sessions[rows], kind="stable")]
+    return sessions[rows], items.iloc[rows]

@@ -1,0 +1,48 @@
+import json
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.mark.parametrize("method", ["concepts", "queries"])
+def test_a_demo_and_the_command_it_suggests(run, method):
+    output = run("hotels", "fit", f"--method={method}", "--epochs=3").out
+    assert "generated world" in output
+    assert len(run(*shlex.split(output.splitlines()[-1])[1:]).out.splitlines()) == 11
+
+
+def test_every_command_on_the_demo(run):
+    fit, given = ("hotels", "fit", "--workdir=w", "--epochs=3"), ("--workdir=w", "--json")
+    run(*shlex.split(run(*fit).out.splitlines()[-1])[1:])
+    header = Path("recommendations.csv").read_text().splitlines()[0]
+    assert header == "session_id," + ",".join(f"item_id_{n}" for n in range(1, 11))
+    assert "holds this fit already" in run(*fit).err
+    assert "epochs is 3 there and 4 here" in run(*fit, "--epochs=4", status=1).err
+
+    def figures(*arguments, **more):
+        return json.loads(run("hotels", *arguments, *given, **more).out)
+
+    events = "--events=w/demo/test.csv"
+    scores = figures("evaluate", events)
+    assert set(scores["baselines"]) == {"popularity", "cooccurrence", "random_walk"}
+    assert scores["hit_rate"] > scores["baselines"]["popularity"]["hit_rate"]
+    assert len(figures("similar", "--hotel=1", "--k=3")["results"]) == 3
+    assert figures("rank", events, "--output=ranked.csv")["candidates"] > 1000
+    assert "click_similarity" in pd.read_csv("ranked.csv")
+    Path("new.csv").write_text("hotel_id\nnew\n")
+    assert figures("add", "--catalog=new.csv")["vectors"]["none"] >= 1
+    figures("list", "--output=hotels.csv")
+    listed = pd.read_csv("hotels.csv").set_index("item_id")["origin"]
+    assert figures("export", "--output=v.txt")["vectors"] == (listed != "none").sum()
+    assert (
+        "one of the inputs" in run("hotels", "export", *given, "--output=w/model.npz", status=1).err
+    )
+    assert "model of hotels" in run("evaluate", *given, "--data=new.csv", status=1).err
+    assert "model of queries" in run("hotels", "complete", *given, "--query=a", status=1).err
+
+    Path("w/model.npz").write_bytes(Path("w/model.npz").read_bytes()[:5000])
+    assert "damaged" in run("hotels", "evaluate", events, *given, status=1).err
+    assert "being fitted again" in run(*fit).err
+    assert figures("evaluate", events) == scores

@@ -1,0 +1,165 @@
+"""The methods for click sessions: fallbacks, cold start, alignment, live ranking and scores."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxtrip import JaxtripError, hotels
+from jaxtrip.data.catalog import Catalog
+from jaxtrip.data.events import read_events
+from jaxtrip.hotels.coldstart import nearest_alike
+from jaxtrip.hotels.descent import Epochs
+from jaxtrip.hotels.embedding import Lesson
+from jaxtrip.hotels.inventory import Inventory
+from jaxtrip.hotels.listing2vec import click_pairs
+from tests.helpers import sessions
+
+QUICK = hotels.Listing2Vec(width=16, ranker=False)
+
+
+def test_the_booked_hotel_is_a_context_beyond_the_window():
+    events = read_events(sessions({0: "abcd"}).assign(action=["click"] * 3 + ["booking"]))
+    lesson = Lesson(events, Inventory.of(events, Catalog.empty()), Catalog.empty(), Epochs())
+    for is_on, centres in ((False, [3]), (True, [1, 2, 3, 3])):
+        pairs = click_pairs(hotels.Listing2Vec(window=1, booked_context=is_on), lesson)
+        assert sorted(pairs.centres[pairs.contexts == 4]) == centres
+
+
+def test_unknown_hotels_sessions_and_markets(fitted):
+    model = fitted("listing2vec")[0]
+    events = sessions({"known": [1], "partly": [1, "x"], "new": ["x"], "lost": ["x"]})
+    events["market"] = ["Market 1"] * 3 + ["Market 2", "Atlantis"]
+    found = model.recommend(events, k=100)
+    lists = found.groupby("session_id")["item_id"].agg(list)
+    assert found.attrs["unknown_hotels"] == 3
+    assert lists["known"] == lists["partly"]
+    assert sorted(map(int, lists["known"])) == list(range(2, 61))
+    assert lists["new"] == model.popular("market 2", k=100)["item_id"].tolist()
+    bases = found.groupby("session_id")["basis"].first()
+    assert bases[["partly", "new", "lost"]].tolist() == ["model", "popular", "unknown_market"]
+    assert hotels.as_lists(found, 100).set_index("session_id").loc["lost"].isna().all()
+    assert "1" in set(model.recommend(events[:1], k=60, keep_clicked=True)["item_id"].astype("str"))
+    with pytest.raises(JaxtripError, match="no market 'Markte 3': the nearest are 'Market 3'"):
+        model.popular("Markte 3")
+    with pytest.raises(JaxtripError, match="does not know the hotel 'x'"):
+        model.similar("x")
+
+
+def test_evaluate_equals_recommend_and_leaves_out_training_sessions(fitted):
+    model, tables = fitted("listing2vec")
+    distinct = tables["test"].drop_duplicates(["session_id", "item_id"])
+    distinct = distinct[distinct.duplicated("session_id", keep=False)]
+    is_last = ~distinct.duplicated("session_id", keep="last")
+    hits = model.recommend(distinct[~is_last]).merge(distinct[is_last])
+    assert model.evaluate(distinct).scores["model"].accuracy == len(hits) / is_last.sum()
+    report = model.evaluate(tables["train"])
+    assert (report.scores, report.left_out["trained_on"]) == (
+        {},
+        tables["train"]["session_id"].nunique(),
+    )
+
+
+def test_the_baselines_by_hand():
+    """From a, only b is one step away and c two. d is the most popular, and then c."""
+    train = {0: "ab", 1: "bc", 2: "c", 3: "c"} | {n: "de" for n in range(4, 8)} | {8: "d"}
+    model = hotels.fit(sessions(train), QUICK)
+    ranks = model.evaluate(sessions({"x": "ab", "y": "ac", "z": "aq"})).ranks
+    assert ranks["popularity"].tolist() == [4, 3, 0]
+    assert ranks["cooccurrence"].tolist() == [1, 4, 0]
+    assert ranks["random_walk"].tolist() == [1, 2, 0]
+
+
+def test_neighbours_are_the_nearest_three_of_a_kind_across_the_date_line():
+    facts = pd.DataFrame(
+        {
+            "longitude": [179.999, -179.999, -179.99, 179.98, 179.97, 179.999, 179.999, 179.7],
+            "type": ["flat"] * 5 + ["boat", "flat", "flat"],
+            "price": [100] * 6 + [10, 100],
+            "latitude": 0,
+        }
+    )
+    learned = np.array([False, *[True] * 6, False])
+    found = nearest_alike(facts, learned, np.array([0, 7])).toarray()
+    np.testing.assert_allclose(found, [[0, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0, 0], [0] * 8])
+
+
+@pytest.mark.parametrize(("method", "far"), [("listing2vec", "none"), ("hotel2vec", "attributes")])
+def test_new_hotels_are_added_without_training(fitted, method, far, tmp_path):
+    model, tables = fitted(method)
+    twin = tables["catalog"].iloc[4].to_dict()
+    new = pd.DataFrame([twin | {"item_id": "twin"}, twin | {"item_id": "far", "latitude": -80}])
+    shutil.copytree(model.workdir, tmp_path / "run")
+    hotels.add(tmp_path / "run", pd.concat([new, pd.DataFrame({"item_id": ["blank"]})]))
+    grown = hotels.load(tmp_path / "run")
+    origins = grown.hotels().set_index("item_id")["origin"]
+    assert origins[["twin", "far", "blank"]].tolist() == ["neighbours", far, "none"]
+    pd.testing.assert_frame_equal(grown.vectors().loc[model.vectors().index], model.vectors())
+    assert all(int(own) % 6 == 5 for own in grown.similar("twin", k=5)["item_id"] if own != "far")
+    offered = set(grown.recommend(sessions({0: ["5", "11"]}), k=12)["item_id"])
+    assert "twin" in offered
+    assert "blank" not in grown.popular(k=1000)["item_id"].tolist()
+
+
+def test_alignment_puts_two_brands_in_one_space_and_leaves_the_source_be():
+    clicks = hotels.HotelWorld().clicks
+    source = hotels.fit(clicks[(clicks["brand"] == "A") & (clicks["item_id"] != 1)], QUICK)
+    theirs, other = source.vectors().copy(), clicks[clicks["brand"] == "B"]
+
+    def agreement(model):
+        ours = model.vectors().loc[theirs.index]
+        return (
+            (ours * theirs).sum(axis=1) / np.sqrt((ours**2).sum(axis=1) * (theirs**2).sum(axis=1))
+        ).mean()
+
+    config = hotels.Listing2Vec(width=16, seed=1)
+    aligned = hotels.fit(other, config, align_to=source)
+    assert agreement(aligned) > 0.9 > 0.3 > agreement(hotels.fit(other, config))
+    assert all(int(own) % 6 == 1 for own in aligned.similar(1, k=3)["item_id"])
+    pd.testing.assert_frame_equal(source.vectors(), theirs)
+    with pytest.raises(JaxtripError, match="16 wide"):
+        hotels.fit(other, align_to=source)
+
+
+def test_similarity_features_are_cosines_to_each_markets_centroid(fitted):
+    model = fitted("item2vec")[0]
+    events = sessions({0: [1, 2, 61, 3]}).assign(action=["click", "click", "click", "skip"])
+    found = model.rank(events, pd.DataFrame({"session_id": 0, "item_id": ["x", 7, 67]}))
+    assert found["item_id"].iloc[-1] == "x"
+    vectors = model.vectors()
+
+    def cosine(hotel, *others):
+        own, centroid = vectors.loc[hotel], vectors.loc[list(others)].mean()
+        return own @ centroid / np.linalg.norm(own) / np.linalg.norm(centroid)
+
+    for hotel, row in found[:2].set_index("item_id").iterrows():
+        expected = max(cosine(hotel, "1", "2"), cosine(hotel, "61")), cosine(hotel, "3")
+        assert (row["click_similarity"], row["skip_similarity"]) == pytest.approx(
+            expected, abs=1e-5
+        )
+
+
+def test_hotels_shown_above_the_chosen_one_are_skips(fitted):
+    events = sessions({0: [2, 4]}).assign(impressions=[None, "['1', '2', '3', '4', '5']"])
+    found = fitted("item2vec")[0].rank(events).sort_values("position")
+    assert found["is_skip"].tolist() == [True, False, True, False, False]
+
+
+def test_the_ranker_beats_an_order_that_says_nothing_and_gains_by_each_click(fitted):
+    model, tables = fitted("listing2vec")
+    ranks = model.evaluate(tables["test"]).booked_ranks
+    assert ranks.loc[0, "ranker"] < 0.6 * ranks.loc[0, "order_shown"]
+    assert ranks.loc[0, "model"] < ranks.loc[4, "model"]
+
+
+def test_brief_clicks_are_not_learned_from():
+    events = sessions({0: "abc", 1: "ab"}).assign(dwell=[60, None, 5, 60, 60])
+    assert hotels.fit(events, QUICK).hotels()["item_id"].tolist() == ["a", "b"]
+
+
+def test_the_real_cities_beat_the_peers(real_data):
+    folder = real_data / "trivago_cities"
+    scores = hotels.fit(folder / "train.csv.gz").evaluate(folder / "test.csv.gz").scores
+    assert scores["popularity"].accuracy == pytest.approx(0.279, abs=0.002)
+    assert scores["model"].accuracy > 0.328

@@ -1,0 +1,129 @@
+"""Each objective against a value worked out by hand, or a dense solve."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+from jaxtrip import hotels
+from jaxtrip.hotels import als, bpr, concepts, descent, hotel2vec, ranker, sampling, skipgram
+
+LOG2, LOG3 = math.log(2), math.log(3)
+
+
+@pytest.mark.parametrize(
+    ("weight", "shift", "expected"),
+    [
+        (2, 0, 2 * (math.log(4 / 3) + 0.5 * LOG2 + 1 * LOG3)),
+        (2, LOG3, 2 * (LOG2 + 0.5 * math.log(4 / 3) + 1 * math.log(5 / 3))),
+        (-2, 0, 2 * math.log(4)),  # A rejection has no rivals.
+        (0, 0, 0),
+    ],
+)
+def test_skip_gram(weight, shift, expected):
+    """The context scores log 3, and the rivals 0 and log 2."""
+    centre, context = jnp.array([[[1.0, 0]]]), jnp.array([[[LOG3, 7]]])
+    rivals, rival_weights = jnp.array([[[0, 5], [LOG2, 1]]]), jnp.array([[[0.5, 1]]])
+    found = skipgram.pair_loss(centre, context, jnp.array([[weight]]), rivals, rival_weights, shift)
+    assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_alignment_is_not_squared_and_has_a_gradient_at_zero():
+    assert skipgram.distances(jnp.array([4.0, 6]), jnp.array([1.0, 2])) == pytest.approx(5)
+    assert jax.grad(skipgram.distances)(jnp.ones(2), jnp.ones(2)).tolist() == [0, 0]
+
+
+def test_the_enriched_vector():
+    """The parts are (2, -2) / 3, (1, 1, 1) / 2 and 0, and the fusion adds up what is positive."""
+    params = {"inputs": jnp.array([[2.0, -2]]), "amenity": jnp.ones((2, 3)) / 2}
+    params |= {"geo": jnp.ones((1, 1)), "fusion": jnp.ones((6, 1))}
+    attributes = hotel2vec.Attributes(jnp.ones((1, 1)), jnp.ones((1, 1)), jnp.zeros((1, 1)))
+    for shown, expected in ((True, 2 / 3 + 1.5), (False, 1.5)):
+        found = hotel2vec.enrich(params, (attributes, jnp.array([shown])))
+        assert found.item() == pytest.approx(expected)
+
+
+def test_bpr_the_margin_and_the_ranker():
+    pair, bias = jnp.array([[[LOG2], [0.0]]]), jnp.array([[0, math.log(4 / 3)]])
+    found = bpr.ranking_loss(jnp.array([[2.0]]), pair, bias, jnp.ones((1, 1)))
+    assert found == pytest.approx(math.log(4 / 3))
+    rivals = jnp.array([[0.0, 1.5, 3]])
+    assert concepts.margin_loss(jnp.array([2.0]), rivals, jnp.ones((1, 3)), 1) == 0 + 0.5 + 2
+    assert ranker.pairwise_loss(jnp.array([LOG3]), jnp.zeros(1)) == pytest.approx(math.log(4 / 3))
+
+
+def dense_solve(counts, fixed, confidence, decay):
+    weights, ridge = 1 + confidence * counts, decay * np.eye(fixed.shape[1])
+    return np.stack(
+        [
+            np.linalg.solve(fixed.T * own @ fixed + ridge, fixed.T @ (own * (row > 0)))
+            for own, row in zip(weights, counts, strict=True)
+        ]
+    )
+
+
+def test_als_equals_a_dense_solve():
+    rng = np.random.default_rng(0)
+    counts, fixed = rng.poisson(0.4, (300, 90)).astype("f"), rng.normal(size=(90, 5)).astype("f")
+    start = rng.normal(size=(300, 5)).astype("f")
+    entries = als.Entries.of(csr_array(counts), 3)
+    assert len(entries.rows) > 1
+    found, loss = als.solve(jnp.array(start), fixed, entries, 2.0, 10)
+    np.testing.assert_allclose(found, dense_solve(counts, fixed, 3, 2), atol=1e-4)
+    errors = (1 + 3 * counts) * ((counts > 0) - start @ fixed.T) ** 2
+    assert loss == pytest.approx(errors.sum() + 2 * ((start**2).sum() + (fixed**2).sum()), rel=1e-4)
+
+
+@pytest.mark.parametrize("clicks", [2, 70])
+def test_folding_in_equals_a_dense_solve(fitted, clicks):
+    model = fitted("als")[0]
+    config = model.config
+    learned = model.hotels().query("origin == 'learned'")["item_id"]
+    vectors, seen = model.vectors().loc[learned].to_numpy(float), np.arange(len(learned)) < clicks
+    user = dense_solve(seen[None] * 1.0, vectors, config.confidence, config.decay)[0]
+    events = pd.DataFrame({"session_id": 0, "step": range(clicks), "item_id": learned[:clicks]})
+    candidates = pd.DataFrame({"session_id": 0, "item_id": learned})
+    found = model.rank(events, candidates).sort_values("position")["affinity"]
+    np.testing.assert_allclose(found, vectors @ user, atol=1e-4)
+
+
+def test_a_step_touches_only_its_rows():
+    batch = descent.Batch({"table": np.array([1, 1, 3])}, None, 1)
+    config = hotels.Item2Vec(epochs=1, learning_rate=1)
+    params = {"table": np.zeros((5, 1), "f")}
+    found = descent.descend(
+        descent.Epochs(),
+        params,
+        ["table"],
+        lambda p, _: p["table"].sum(),
+        lambda _: [batch],
+        config,
+    )
+    np.testing.assert_allclose(found["table"][:, 0], [0, -2 / 2.1**0.5, 0, -1 / 1.1**0.5, 0], 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_hold_every_pair_in_the_window_once_and_one_market_each(seed):
+    rng = np.random.default_rng(seed)
+    sessions, tokens = np.sort(rng.integers(30, size=200)), rng.integers(1, 40, 200)
+    market_of = rng.integers(4, size=40)
+    pairs = sampling.Pairs.joined(sampling.window_pairs(sessions, tokens, np.ones(200), 3))
+    places, markets = sampling.in_blocks(pairs, market_of, rng)
+    kept = places[places >= 0]
+    assert sorted(zip(pairs.centres[kept], pairs.contexts[kept], strict=True)) == sorted(
+        (tokens[a], tokens[b])
+        for a in range(200)
+        for b in range(200)
+        if abs(a - b) <= 3 and sessions[a] == sessions[b] and tokens[a] != tokens[b]
+    )
+    assert ((market_of[pairs.centres[places]] == markets[:, None]) | (places < 0)).all()
+
+
+def test_negatives_follow_the_counts_within_a_market():
+    negatives = sampling.Negatives(np.array([0, 16, 5, 81, 0]), np.array([0, 1, 2, 1, 1]), 0.75)
+    drawn = negatives.within(np.random.default_rng(0), np.array([1]), 50_000)[0]
+    np.testing.assert_allclose(np.bincount(drawn) / 50_000, [0, 8 / 35, 0, 27 / 35], atol=0.01)
