@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from jaxtrip.cli import evaluate, predict, score, synth, train
+from jaxtrip.cli import evaluate, predict, report, score, serve, synth, train
 from jaxtrip.cli.hotels import (
     add,
     complete,
@@ -23,6 +23,8 @@ COMMANDS: dict[str, ModuleType] = {
     "evaluate": evaluate,
     "score": score,
     "synth": synth,
+    "report": report,
+    "serve": serve,
     "hotels fit": fit,
     "hotels recommend": recommend,
     "hotels rank": rank,

@@ -7,7 +7,7 @@ from jaxtrip.cli import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_workdirs(values, "A trained run. Repeat it to average several.")
+    options.define_paths(values, "workdir", "A trained run. Repeat it to average several.")
     options.define_path(values, "data", "The trips to score.")
     truth = "The cities that followed. Without it, each trip's last stay is the target."
     options.define_path(values, "truth", truth, required=False)

@@ -35,9 +35,12 @@ def define_path(values: flags.FlagValues, name: str, meaning: str, required: boo
         flags.register_validator(name, lambda path: path is not None, message, values)
 
 
-def define_workdirs(values: flags.FlagValues, meaning: str) -> None:
-    flags.DEFINE_multi(_PathParser(), None, "workdir", None, f"{meaning} Required.", values)  # type: ignore[call-overload]
-    flags.register_validator("workdir", bool, "it is required", values)
+def define_paths(values: flags.FlagValues, name: str, meaning: str, required: bool = True) -> None:
+    """A flag that may be repeated."""
+    meaning += " Required." * required
+    flags.DEFINE_multi(_PathParser(), flags.ArgumentSerializer(), name, [], meaning, values)
+    if required:
+        flags.register_validator(name, bool, "it is required", values)
 
 
 def define_k(values: flags.FlagValues, default: int = K) -> None:

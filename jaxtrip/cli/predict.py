@@ -7,7 +7,7 @@ from jaxtrip.cli import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_workdirs(values, "A trained run. Repeat it to average several.")
+    options.define_paths(values, "workdir", "A trained run. Repeat it to average several.")
     options.define_path(values, "data", "The trips to continue.")
     options.define_path(values, "output", "The CSV or Parquet file to write.")
     options.define_k(values)

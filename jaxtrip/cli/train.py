@@ -1,5 +1,6 @@
 """Trains the next-destination model and scores it out of fold."""
 
+import dataclasses
 import functools
 import shlex
 from pathlib import Path
@@ -8,9 +9,8 @@ from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
+from jaxtrip.trips.config import DEMO_SCALE, DEMO_SETTINGS
 
-_DEMO_SCALE = 0.02
-_DEMO_SETTINGS = {"epochs": 8, "learning_rate": 0.01}
 _DEMO_NOTICE = "This is a demo on generated data, which says nothing of accuracy on real trips."
 
 
@@ -20,6 +20,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.", values)
     refit = "Then train one model on every trip, for the epochs that the folds chose."
     flags.DEFINE_bool("refit", None, refit, values)
+    earlier = "A trained workdir to go on from, with its settings and a quarter of its epochs."
+    options.define_path(values, "init_from", earlier, required=False)
     workdir = "Where the run is kept. By default under runs/, named from the data and settings."
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
@@ -37,11 +39,15 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.cluster import Cluster
     from jaxtrip.core.progress import log
+    from jaxtrip.trips.inheritance import going_on
+    from jaxtrip.trips.workdir import Workdir
 
     settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
     config = jaxtrip.Config.preset(
-        values.preset, **(_DEMO_SETTINGS | settings if is_demo else settings)
+        values.preset, **(DEMO_SETTINGS | settings if is_demo else settings)
     )
+    if values.init_from and not values["preset"].present:
+        config = dataclasses.replace(going_on(Workdir.open(values.init_from).config), **settings)
     by_hand = values.coordinator, values.processes, values.process
     cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
     named = options.given_settings(values, jaxtrip.Columns)
@@ -52,12 +58,13 @@ def run(values: flags.FlagValues) -> None:
         columns=columns,
         fold=values.fold,
         refit=values.refit,
+        init_from=values.init_from,
         workdir=values.workdir,
         cluster=cluster,
     )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)
-        demo = jaxtrip.generate(_DEMO_SCALE)
+        demo = jaxtrip.generate(DEMO_SCALE)
         model = train(demo.train, label="demo")
         data = model.workdir.path / "demo"
         demo.write(data)

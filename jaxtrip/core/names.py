@@ -1,9 +1,12 @@
 """Finding a name as people type it."""
 
+import bisect
 import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
+
+import numpy as np
 
 from jaxtrip.core.errors import JaxtripError
 
@@ -30,3 +33,22 @@ def find_name(wanted: str, names: Sequence[str], kind: str) -> int:
     offers = [repr(names[folded.index(own)]) for own in list(dict.fromkeys(near or folded))[:3]]
     hint = f"the nearest are {', '.join(offers)}" if offers else "the model has none"
     raise JaxtripError(f"there is no {kind} {wanted[:60]!r}: {hint}")
+
+
+class WordIndex:
+    """Finds the folded names that have a word with a given beginning."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        entries = sorted({(word, n) for n, name in enumerate(names) for word in name.split()})
+        self._words = [word for word, _ in entries]
+        self._owners = np.array([owner for _, owner in entries], int)
+
+    def beginning(self, start: str) -> np.ndarray:
+        """Their places, in order."""
+        return np.unique(self._owners[self._span(start)])
+
+    def words(self, start: str) -> list[str]:
+        return self._words[self._span(start)]
+
+    def _span(self, start: str) -> slice:
+        return slice(*(bisect.bisect_left(self._words, start + end) for end in ("", "\U0010ffff")))

@@ -37,14 +37,16 @@ def top_k(
 def best_of(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """`top_k` of finite scores at hand, in few shapes. Short lists end in minus infinity."""
     count, items = scores.shape
-    padded = np.full((padded_size(count, 1), padded_size(max(items, k), 256)), -np.inf, "f")
+    shape = padded_sizes(count, 1)[-1], padded_sizes(max(items, k), 256)[-1]
+    padded = np.full(shape, -np.inf, np.float32)
     padded[:count, :items] = scores
-    values, places = _best_of(padded, padded_size(k, 16))
+    values, places = _best_of(padded, padded_sizes(k, 16)[-1])
     return np.asarray(values)[:count, :k], np.asarray(places)[:count, :k]
 
 
-def padded_size(size: int, least: int) -> int:
-    return least if size <= least else padded_size(size, 4 * least)
+def padded_sizes(size: int, least: int) -> list[int]:
+    """The sizes that `best_of` compiles for, up to the first that holds `size`."""
+    return [least] if size <= least else [least, *padded_sizes(size, 4 * least)]
 
 
 @functools.partial(jax.jit, static_argnums=1)

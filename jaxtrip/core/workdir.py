@@ -13,7 +13,7 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
 
 FORMAT = 1
-RUN, LOG = "run.json", "train.log"
+RUN, LOG, TENSORBOARD = "run.json", "train.log", "tensorboard"
 
 
 def describe(path: Path, kind: str, run: Mapping[str, Any]) -> None:

@@ -23,6 +23,9 @@ _MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
 _NAMED_MONTH = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
 _NO_VALUE = r"(?i)null|none|nan|nat|n/?a|#n/a|\\n"
 """How exports spell a missing number or date. An id or a category keeps any spelling."""
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,20})?")
+_ROUNDED = r"-?\d(\.\d+)?[eE]\+\d\d"
+"""What a spreadsheet or a float leaves of a long id."""
 _WHOLE_FLOAT = r"^(-?\d+)\.0$"
 _TIME_OF_DAY = r"[T ,]+(\d{1,2}:\d{2}.*)$"
 
@@ -40,6 +43,10 @@ def text_column(table: Table, column: str, *, required: bool = False) -> pd.Seri
 def as_text(cell: object) -> str:
     """One cell, as `text_column` would read it."""
     return re.sub(_WHOLE_FLOAT, r"\1", unicodedata.normalize("NFC", str(cell).strip()))
+
+
+def has_lost_digits(text: str) -> bool:
+    return bool(re.fullmatch(_ROUNDED, text))
 
 
 def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
@@ -204,4 +211,7 @@ def _distinct_text(table: Table, column: str, exact: bool = True) -> tuple[np.nd
         inexact = np.append(np.spacing(np.abs(floats)) > 1, False)[codes]
         table.refuse(inexact, column, "lost digits as a float: read the column as text")
     text = text.str.strip().str.normalize("NFC")
+    if exact:
+        rounded = np.append(text.str.fullmatch(_ROUNDED), False)[codes]
+        table.refuse(rounded, column, "lost digits as a float: save the column as text")
     return codes, text.str.replace(_WHOLE_FLOAT, r"\1", regex=True)

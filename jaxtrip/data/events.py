@@ -138,14 +138,16 @@ def read_events(
     columns: EventColumns | None = None,
     actions: tuple[Action, ...] = HOTEL_ACTIONS,
     by_user: bool = False,
+    strict: bool = True,
 ) -> Events:
     """Reads the rows with one of `actions`; the first stands where the table names none.
 
-    With `by_user`, a session is a user's whole history. The result does not depend on the order of
-    the rows.
+    With `by_user`, a session is a user's whole history. Unless `strict`, a named column that is
+    absent gives way to the usual names. The result does not depend on the order of the rows.
     """
     named = (columns or EventColumns()).named()
     table = read_table(source, [*named.values(), *sum(SPELLINGS.values(), ())])
+    named = {role: name for role, name in named.items() if strict or name in table.frame}
     found = _find_columns(table, named)
     frame = pd.DataFrame(
         {"item": text_column(table, found["item"])} | _outcomes(table, found, actions[0])

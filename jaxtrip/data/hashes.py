@@ -9,11 +9,8 @@ from jaxtrip.core.hashing import hash_column, hash_rows, mix
 from jaxtrip.data.stays import Stays
 
 
-def fingerprint(stays: Stays, *extras: np.ndarray) -> str:
-    digest = hashlib.sha256(hash_rows(stays.frame).tobytes())
-    for extra in extras:
-        digest.update(extra.tobytes())
-    return digest.hexdigest()
+def fingerprint(stays: Stays) -> str:
+    return hashlib.sha256(hash_rows(stays.frame).tobytes()).hexdigest()
 
 
 def target_hashes(stays: Stays, rows: np.ndarray, next_items: pd.Series) -> np.ndarray:

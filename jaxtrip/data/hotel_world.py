@@ -36,6 +36,7 @@ class HotelWorld:
     hotels_per_market: int = 60
     sessions: int = 6000
     seed: int = 0
+    market_names: tuple[str, ...] = ()
 
     @functools.cached_property
     def catalog(self) -> pd.DataFrame:
@@ -152,7 +153,7 @@ class HotelWorld:
 
     @property
     def _market_names(self) -> pd.Index:
-        return pd.Index([f"Market {number + 1}" for number in range(self.markets)])
+        return pd.Index(self.market_names or [f"Market {n + 1}" for n in range(self.markets)])
 
     def _pick(
         self,

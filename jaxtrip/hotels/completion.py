@@ -1,33 +1,19 @@
 """Places for a query as it is typed: by their names first, and then by what its words mean."""
 
-import bisect
 import difflib
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.names import fold
+from jaxtrip.core.names import WordIndex, fold
 from jaxtrip.core.topk import best_of
 from jaxtrip.hotels.inventory import EVERYWHERE
 from jaxtrip.hotels.model import Model
 
-LONGEST_QUERY = 200
-_NAME_WEIGHT, _OPENING_WEIGHT, _SEARCHED_WEIGHT = 100.0, 3.0, 2.0
+LONGEST_QUERY, _FEW = 200, 3
+_NAME_WEIGHT, _OPENING_WEIGHT, _SEARCHED_WEIGHT = 100.0, 10.0, 2.0
 """What a score gains by each word in the name, by a name that so begins, and by a repeat."""
-
-
-class _Words:
-    """Finds the names that have a word with a given beginning."""
-
-    def __init__(self, names: list[str]) -> None:
-        entries = sorted({(word, n) for n, name in enumerate(names) for word in name.split()})
-        self.words = [word for word, _ in entries]
-        self._owners = np.array([owner for _, owner in entries], int)
-
-    def beginning(self, start: str) -> np.ndarray:
-        first, last = (bisect.bisect_left(self.words, own) for own in (start, start + "\U0010ffff"))
-        return np.unique(self._owners[first:last])
 
 
 class Completer:
@@ -37,9 +23,8 @@ class Completer:
         self._folded = pd.Index([fold(name) for name in self._names], dtype="str")
         self._keys, self._bias = self._embedding.keys(self._rows), self._embedding.bias[self._rows]
         self._texts = self._embedding.term_vectors[1:]
-        self._in_places = _Words(self._folded.tolist())
-        self._in_texts = _Words(self._embedding.terms.values.tolist())
-        self._spellings = sorted({*self._in_places.words, *self._in_texts.words})
+        self._in_places = WordIndex(self._folded.tolist())
+        self._in_texts = WordIndex(self._embedding.terms.values.tolist())
 
     def __call__(self, query: str, k: int, earlier: tuple[str, ...]) -> pd.DataFrame:
         if len(query) > LONGEST_QUERY:
@@ -48,10 +33,11 @@ class Completer:
         named = np.zeros(len(self._rows))
         for word in words:
             named[self._in_places.beginning(word)] += 1
-        texts = [self._in_texts.beginning(word) for word in words]
+        texts = [self._in_texts.beginning(word) for word in words if len(word) > 1]
         meant = [self._texts[own].mean(axis=0) for own in texts if len(own)]
-        if not meant and named.any():
-            meant = [self._keys[named == named.max()].mean(axis=0)]
+        if not meant and 0 < np.count_nonzero(named) <= _FEW:
+            # A few places of that name leave room for those that were searched with them.
+            meant = [self._keys[named > 0].mean(axis=0)]
         before = [fold(own) for own in earlier]
         searched = self._folded.isin(before)
         past = np.vstack(
@@ -76,9 +62,5 @@ class Completer:
         """The word itself if a known one begins so, and otherwise the nearest known one, if any."""
         if len(self._in_places.beginning(word)) or len(self._in_texts.beginning(word)):
             return word
-        first, last = (
-            bisect.bisect_left(self._spellings, word[0] + end) for end in ("", "\U0010ffff")
-        )
-        return next(
-            iter(difflib.get_close_matches(word, self._spellings[first:last], 1, 0.65)), word
-        )
+        known = {*self._in_places.words(word[0]), *self._in_texts.words(word[0])}
+        return next(iter(difflib.get_close_matches(word, sorted(known), 1, 0.65)), word)

@@ -10,9 +10,9 @@ from jaxtrip.data.tables import write_table
 _FOLDER = "demo"
 
 
-def tables(method: str) -> dict[str, pd.DataFrame]:
+def tables(method: str, world: HotelWorld | None = None) -> dict[str, pd.DataFrame]:
     """Train, test and, except for queries, the catalog. A fifth of the users are held out."""
-    world = HotelWorld()
+    world = world or HotelWorld()
     own = {"types": "inquiries", "queries": "searches"}.get(method, "events")
     events = getattr(world, own).drop(columns="style", errors="ignore")
     is_held_out = events["user_id"] % 5 == 0

@@ -27,6 +27,8 @@ class Report:
     """Of each session's last hotel in its whole market, by the model and by each baseline."""
     history: np.ndarray = dataclasses.field(repr=False)
     """How many hotels came before it."""
+    popularity: np.ndarray = dataclasses.field(repr=False)
+    """In how many training sessions it is."""
     left_out: Mapping[str, int]
     bookings: pd.DataFrame = dataclasses.field(repr=False)
     """The booked hotel's rank by each scorer, for each booking and number of `clicks_before`."""
@@ -94,7 +96,8 @@ def evaluate(
     left_out = {"trained_on": int(is_trained.sum()), "without_history": int((counts < 2).sum())}
     ranks = _market_ranks(model, events, targets, targets, keep_seen=False) if len(targets) else {}
     bookings = _bookings(model, ranking, events)
-    return Report(k, ranks, counts[counts > 1] - 1, left_out, bookings)
+    popularity = model.inventory.counts[model.inventory.encode(events)[targets]]
+    return Report(k, ranks, counts[counts > 1] - 1, popularity, left_out, bookings)
 
 
 def _is_first_interest(events: Events) -> np.ndarray:

@@ -17,7 +17,8 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.hashing import hash_rows
 from jaxtrip.core.progress import also_logging_to, log
-from jaxtrip.core.workdir import LOG, claiming, description
+from jaxtrip.core.tensorboard import write_scalars
+from jaxtrip.core.workdir import LOG, TENSORBOARD, claiming, description
 from jaxtrip.data.catalog import Catalog, read_catalog
 from jaxtrip.data.events import Action, Events
 from jaxtrip.data.schema import EventColumns
@@ -69,6 +70,8 @@ def fit(
             if not (fitted := _finished(path)):
                 epochs = Epochs(path / storage.PROGRESS, checkpoint_seconds)
                 fitted = _fit(config, dataclasses.replace(lesson, epochs=epochs), columns, seen)
+                curve = {"epoch": np.arange(len(fitted.losses)) + 1, "loss": fitted.losses}
+                write_scalars(path / TENSORBOARD, pd.DataFrame(curve))
                 storage.save(path, fitted)
         shutil.rmtree(path / storage.PROGRESS, ignore_errors=True)
     return HotelRecommender(fitted, path)

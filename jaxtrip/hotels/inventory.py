@@ -45,8 +45,7 @@ class Inventory:
 
     def with_catalog(self, catalog: Catalog) -> "Inventory":
         """With its new hotels after the known ones, and the known ones' missing facts."""
-        listed = catalog.frame.index
-        hotels = Vocabulary(self.hotels.values.append(listed.difference(self.hotels.values)))
+        hotels = self.hotels.extended(catalog.frame.index)
         given = catalog.frame.reindex([None, *hotels.values])[FACTS].reset_index(drop=True)
         own, shape = self.sessions, (self.sessions.shape[0], len(hotels))
         sessions = csr_array((own.data, own.indices, own.indptr), shape=shape)

@@ -18,8 +18,8 @@ from jaxtrip.hotels.inventory import Inventory
 from jaxtrip.hotels.sampling import Pairs, window_pairs
 
 
-def read(source: Source, columns: EventColumns) -> Events:
-    events = read_events(source, columns, SEARCH_ACTIONS, by_user=True)
+def read(source: Source, columns: EventColumns, strict: bool = True) -> Events:
+    events = read_events(source, columns, SEARCH_ACTIONS, by_user=True, strict=strict)
     frame = events.frame.drop(columns="market", errors="ignore")
     return dataclasses.replace(events, frame=frame, lists=None)
 

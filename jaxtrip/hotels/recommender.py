@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from jaxtrip.core.files import PathLike
 from jaxtrip.core.names import find_name
 from jaxtrip.core.progress import log
 from jaxtrip.core.sparse import spread
-from jaxtrip.core.topk import best_of
+from jaxtrip.core.topk import best_of, padded_sizes
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.catalog import read_catalog
 from jaxtrip.data.columns import as_in_frame, as_text
@@ -184,12 +185,29 @@ class HotelRecommender:
         )
         return len(vectors)
 
+    def knows(self, hotels: Sequence[str]) -> np.ndarray:
+        return self._inventory.hotels.encode([as_text(own) for own in hotels]) != UNKNOWN
+
+    @property
+    def markets(self) -> list[str]:
+        return self._inventory.markets.values.tolist()
+
+    def warm_up(self, most_k: int) -> None:
+        """Compiles all that one session can need."""
+        for size, k in itertools.product(
+            padded_sizes(max(len(self._inventory), most_k), 256), padded_sizes(most_k, 16)
+        ):
+            best_of(np.zeros((1, size)), k)
+        self._model.shelf(EVERYWHERE)
+        if self.config.name == "queries":
+            self.complete("")
+
     @functools.cached_property
     def _completer(self) -> Completer:
         return Completer(self._model)
 
     def _read(self, events: Source) -> Events:
-        read = RECIPES[self.config.name].read(events, self.fitted.columns)
+        read = RECIPES[self.config.name].read(events, self.fitted.columns, strict=False)
         if unknown := self._unknown(read):
             log.info("%s events have a hotel that the model does not know", f"{unknown:,}")
         return read
@@ -204,7 +222,7 @@ class HotelRecommender:
         )
 
     def _embedded_row(self, hotel: str | int) -> int:
-        row = self._inventory.hotels.encode(pd.Series([as_text(hotel)]))[0]
+        row = self._inventory.hotels.encode([as_text(hotel)])[0]
         if row == UNKNOWN:
             raise JaxtripError(f"the model does not know the hotel {str(hotel)[:60]!r}")
         if self._embedding.origin[row] == NONE:
@@ -212,8 +230,7 @@ class HotelRecommender:
         return row
 
     def _market(self, name: str | None) -> int:
-        names = self._inventory.markets.values.tolist()
-        return EVERYWHERE if name is None else find_name(as_text(name), names, "market") + 1
+        return EVERYWHERE if name is None else find_name(as_text(name), self.markets, "market") + 1
 
     def _list(
         self, score: Callable[[np.ndarray], np.ndarray], market: int, k: int, but: int = UNKNOWN

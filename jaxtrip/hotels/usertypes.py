@@ -85,7 +85,9 @@ def fit(config: Types, lesson: Lesson) -> Embedding:
     latest[typist.hotels[by_time]] = by_time
     now = typist.types("listing", rules["listing"], latest, np.full(len(latest), END_OF_TIME))
     vectors, contexts = np.split(_vectors("listing", now, both, own), 2, axis=1)
-    bias, is_hotel = config.popularity * lesson.inventory.log_counts, np.arange(len(latest)) > 0
+    # A request that was turned down says that a listing is wanted, but not that it can be had.
+    demand = np.bincount(typist.hotels, np.select([booked, rejected], [1, 0], 0.5), len(latest))
+    bias, is_hotel = config.popularity * np.log1p(demand, dtype="f"), np.arange(len(latest)) > 0
     return Embedding.of(vectors, contexts, bias, is_hotel, terms=terms, term_vectors=both, own=own)
 
 

@@ -9,8 +9,11 @@ from jaxtrip.core.settings import Settings, setting
 FOLDS = 10
 K = 4
 """The length of list that chooses epochs and is scored out of fold."""
+MOST_K = 1000
 LONGEST_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
+DEMO_SCALE = 0.02
+DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
@@ -111,6 +114,11 @@ class Config(Settings):
         "auto",
         "Of the decoder's products in training; auto takes bfloat16 where that is known to pay.",
         choices=("auto", "float32", "bfloat16"),
+    )
+    split: str = setting(
+        "folds",
+        "Validate on ten random folds, or on the latest tenth of the trips, as fold 0.",
+        choices=("folds", "time"),
     )
     seed: int = setting(0, "Fixes folds, weights, batches and dropout.", least=0, below=2**32)
 

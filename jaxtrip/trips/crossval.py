@@ -44,7 +44,7 @@ class CrossValidator:
         """Puts a group on the devices, afresh or from saved states."""
         self._folds = folds
         self._constants = self.grid.stack([self._describe(fold) for fold in folds])
-        self._state = self.grid.stack(states or [self._initial_state(fold) for fold in folds])
+        self._state = self.grid.stack(states or [self._first_state(fold) for fold in folds])
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[State]:
         """Each fold's state afterwards, on the host, with its mean loss over the epoch."""
@@ -70,6 +70,10 @@ class CrossValidator:
     def wait(self, epoch: int) -> None:
         for fold, loss in zip(self._folds, np.ravel(self._state.loss), strict=False):
             require_finite(loss, fold, epoch)
+
+    def _first_state(self, fold: int) -> State:
+        state, legacy = self._initial_state(fold), self._dataset.legacy
+        return state._replace(params=legacy.start(fold, state.params)) if legacy else state
 
     def _describe(self, fold: int) -> Fold:
         lengths = self.batcher.training_lengths(fold)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
+from jaxtrip.core.sparse import largest
 from jaxtrip.trips.config import FOLDS
 from jaxtrip.trips.counts import Tallies
-from jaxtrip.trips.features import Vocabularies
+from jaxtrip.trips.features import ITEM, Vocabularies
 from jaxtrip.trips.folds import EVERYTHING, name_folds
 from jaxtrip.trips.scoring import Member
 from jaxtrip.trips.witness import Witness
@@ -47,6 +48,17 @@ class Ensemble:
     @functools.cached_property
     def routes(self) -> pd.DataFrame:
         return self.workdir.routes()
+
+    def items(self) -> pd.DataFrame:
+        """By id, each item's stays in the data and its commonest region, if it has one."""
+        tallies, region = Tallies(self.routes, [EVERYTHING]), self.workdir.features.region
+        regions = largest(tallies.by_region[1:].T, 1).tocoo()
+        table = pd.DataFrame({"stays": tallies.stays, "region": None}, dtype=object).astype(
+            {"stays": int}
+        )
+        if region:
+            table.iloc[regions.row, 1] = self.vocabularies[region].decode(regions.col + 1)
+        return table[1:].set_axis(self.vocabularies[ITEM].values.rename("id"))
 
     def members(self) -> list[Member]:
         run, members = self.workdir, []

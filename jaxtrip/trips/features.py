@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
+from jaxtrip.data.one_trip import OneTrip
 from jaxtrip.data.schema import Schema
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import Config
@@ -28,7 +29,7 @@ Vocabularies = Mapping[str, Vocabulary]
 class Field:
     name: str
     kind: str
-    """How the value follows from the columns: "quantile", or a key of `_DERIVATIONS`."""
+    """How the value follows from the columns: "text", "earlier_trip" or a key of `_NUMBERS`."""
     columns: tuple[str, ...]
     width: int | None = None
     """None is the model's own width."""
@@ -65,15 +66,20 @@ class FeatureSet:
             return np.zeros(len(codes), bool)
         return codes[:, self.places((_ENDS_TRIP,))[0]] == 2  # After unknown and "0".
 
-    def fit(self, stays: Stays) -> Vocabularies:
-        return {field.name: Vocabulary.fit(_values(field, stays)) for field in self.fields}
+    def fit(self, stays: Stays, known: Vocabularies | None = None) -> Vocabularies:
+        """New values come after the `known` ones. Known bins stay, to keep their meaning."""
+        fitted = {field.name: _fit(field, stays) for field in self.fields}
+        for field in self.fields:
+            if known and (old := known.get(field.name)):
+                is_binned = field.kind == "quantile"
+                fitted[field.name] = old if is_binned else old.extended(fitted[field.name].values)
+        return fitted
 
-    def encode(self, stays: Stays, vocabularies: Vocabularies) -> np.ndarray:
+    def encode(self, stays: Stays | OneTrip, vocabularies: Vocabularies) -> np.ndarray:
         """Codes, [stay + 1, field]. The extra last row is a stay of which nothing is known."""
         codes = np.full((len(stays) + 1, len(self.fields)), UNKNOWN, np.int32)
         for place, field in enumerate(self.fields):
-            vocabulary = vocabularies[field.name]
-            codes[:-1, place] = vocabulary.encode(_values(field, stays, vocabulary))
+            codes[:-1, place] = _encode(field, stays, vocabularies[field.name])
         return codes
 
 
@@ -139,10 +145,6 @@ def features_for(schema: Schema, config: Config) -> FeatureSet:
     return FeatureSet(fields, tuple(field.name for field in fields), following)
 
 
-def _days(start: pd.Series, end: pd.Series) -> pd.Series:
-    return (end - start).dt.days.clip(-1, _LONGEST_SPAN)
-
-
 def _earlier_trip(
     stays: Stays, values: pd.Series, user: pd.Series, start: pd.Series, end: pd.Series
 ) -> pd.Series:
@@ -162,45 +164,67 @@ def _earlier_trip(
     return pd.Series(pd.Categorical.from_codes(codes[stays.trip_of_row], values.cat.categories))
 
 
-_DERIVATIONS: dict[str, Callable[..., pd.Series]] = {
-    "text": lambda stays, text: text,
-    "earlier_trip": _earlier_trip,
-    "weekday": lambda stays, day: day.dt.day_of_week,
-    "month": lambda stays, day: day.dt.month,
-    "year": lambda stays, day: day.dt.year,
-    _ENDS_TRIP: lambda stays: pd.Series(stays.positions == stays.lengths[stays.trip_of_row] - 1),
-    "days_since_first": lambda stays, day: _days(day.where(stays.positions == 0).ffill(), day),
+def _days(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return np.clip((end - start) / np.timedelta64(1, "D"), -1, _LONGEST_SPAN)
+
+
+def _since_1970(day: np.ndarray, unit: str) -> np.ndarray:
+    return np.where(np.isnat(day), np.nan, day.astype(f"datetime64[{unit}]").astype(np.int64))
+
+
+_NUMBERS: dict[str, Callable[..., np.ndarray]] = {
+    "quantile": lambda stays, number: number,
+    "weekday": lambda stays, day: (_since_1970(day, "D") + 3) % 7,
+    "month": lambda stays, day: _since_1970(day, "M") % 12 + 1,
+    "year": lambda stays, day: _since_1970(day, "Y") + 1970,
+    _ENDS_TRIP: lambda stays: 1.0 * (np.append(stays.positions[1:], 0) == 0),
+    "days_since_first": lambda stays, day: _days(day[np.arange(len(day)) - stays.positions], day),
     "days_between": lambda stays, start, end: _days(start, end),
-    "days_since_previous": lambda stays, start, end: _days(
-        start.shift().where(stays.positions > 0), end
+    "days_since_previous": lambda stays, start, end: np.where(
+        stays.positions > 0, _days(np.roll(start, 1), end), np.nan
     ),
 }
 
 
-def _quantiles(numbers: pd.Series, count: int) -> np.ndarray:
-    known = np.sort(numbers.dropna())
-    return np.unique(known[np.arange(count) * len(known) // max(count, 1)] if len(known) else known)
+def _numbers(field: Field, stays: Stays | OneTrip) -> np.ndarray:
+    return _NUMBERS[field.kind](stays, *(np.asarray(stays.frame[name]) for name in field.columns))
 
 
-def _bins(numbers: pd.Series, fitted: Vocabulary | None) -> pd.Series:
-    """Each number's bin, named by its lower edge. The outer bins are open-ended."""
-    if fitted is None:
-        edges = _quantiles(numbers, _QUANTILES)
-        # A value that fills many bins, such as a discount of 0, leaves them to the others.
-        rest = _quantiles(numbers[~numbers.isin(edges)], _QUANTILES - len(edges))
-        edges = np.union1d(edges, rest)
-    else:
-        edges = np.sort(fitted.values.astype(float))
-    places = np.maximum(np.searchsorted(edges, numbers, side="right"), 1).clip(max=len(edges)) - 1
-    names = pd.Index([repr(float(edge)) for edge in edges], dtype="str")
-    return pd.Series(pd.Categorical.from_codes(np.where(numbers.isna(), -1, places), names))
+def _text(field: Field, stays: Stays | OneTrip) -> Any:
+    if field.kind == "text":
+        return stays.frame[field.columns[0]]
+    if isinstance(stays, OneTrip):
+        return [None] * len(stays)
+    return _earlier_trip(stays, *(stays.frame[name] for name in field.columns))
 
 
-def _values(field: Field, stays: Stays, fitted: Vocabulary | None = None) -> pd.Series:
-    if field.kind == "quantile":
-        return _bins(stays.frame[field.columns[0]], fitted)
-    columns = (stays.frame[name] for name in field.columns)
-    values = _DERIVATIONS[field.kind](stays, *columns).astype("category")
-    if field.kind in ("text", "earlier_trip"):
-        return values
-    return values.cat.rename_categories(lambda number: str(int(number)))
+def _quantiles(numbers: np.ndarray, count: int) -> np.ndarray:
+    return np.unique(
+        np.sort(numbers)[np.arange(count * bool(len(numbers))) * len(numbers) // max(count, 1)]
+    )
+
+
+def _fit(field: Field, stays: Stays) -> Vocabulary:
+    if field.kind not in _NUMBERS:
+        return Vocabulary.fit(_text(field, stays))
+    numbers = _numbers(field, stays)
+    numbers = numbers[~np.isnan(numbers)]
+    if field.kind != "quantile":
+        return Vocabulary.of(sorted(str(int(own)) for own in pd.unique(numbers)))
+    # A bin is named by its lower edge. A value that fills many, such as a discount of 0, leaves
+    # them to the others.
+    edges = _quantiles(numbers, _QUANTILES)
+    rest = _quantiles(numbers[~np.isin(numbers, edges)], _QUANTILES - len(edges))
+    return Vocabulary.of(sorted(repr(float(edge)) for edge in np.union1d(edges, rest)))
+
+
+def _encode(field: Field, stays: Stays | OneTrip, vocabulary: Vocabulary) -> np.ndarray | int:
+    if field.kind not in _NUMBERS:
+        return vocabulary.encode(_text(field, stays))
+    (known, codes), numbers = vocabulary.as_numbers, _numbers(field, stays)
+    if not len(known):
+        return UNKNOWN
+    places = np.maximum(np.searchsorted(known, numbers, side="right") - 1, 0)
+    # The outer bins are open-ended.
+    fits = ~np.isnan(numbers) if field.kind == "quantile" else known[places] == numbers
+    return np.where(fits, codes[places], UNKNOWN)

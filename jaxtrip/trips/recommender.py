@@ -2,22 +2,26 @@
 
 import functools
 import numbers
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core import metrics
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress
+from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.columns import as_in_frame
+from jaxtrip.data.one_trip import OneTrip, Record, read_trip
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.data.tables import Source
 from jaxtrip.trips.baselines import baseline_ranks
 from jaxtrip.trips.batching import BLANK
-from jaxtrip.trips.config import K
+from jaxtrip.trips.config import LONGEST_CONTEXT, MOST_K, K
 from jaxtrip.trips.counts import History, Tallies
 from jaxtrip.trips.ensemble import Ensemble
 from jaxtrip.trips.evaluation import set_exam, without_known_targets
@@ -29,15 +33,25 @@ from jaxtrip.trips.scoring import Lists, Scorer
 from jaxtrip.trips.submission import read_truth
 from jaxtrip.trips.workdir import Workdir
 
+READY_K = 100
+_READY_ROWS = (8, 32, LONGEST_CONTEXT)
+
+
+class Next(NamedTuple):
+    items: list[str]
+    probabilities: list[float]
+    unknown: dict[str, list[str]]
+    """By column, the values given that the model has never seen."""
+
 
 class Recommender:
     """The mean of the models of a workdir, or of several that were trained on the same data."""
 
     def __init__(self, workdir: Workdir, *others: Workdir) -> None:
         for other in others:
-            if (other.data["fingerprint"], other.schema) != (
-                workdir.data["fingerprint"],
-                workdir.schema,
+            facts = "fingerprint", "init_from"
+            if other.schema != workdir.schema or any(
+                other.data[n] != workdir.data[n] for n in facts
             ):
                 raise JaxtripError(
                     f"{workdir.path} and {other.path} were trained on different data or columns, "
@@ -53,6 +67,10 @@ class Recommender:
     @classmethod
     def load(cls, workdir: PathLike, *others: PathLike) -> "Recommender":
         return cls(*(Workdir.open(Path(own).expanduser()) for own in (workdir, *others)))
+
+    def items(self) -> pd.DataFrame:
+        """By id, each city's `stays` in the training data and its `region`."""
+        return self._ensembles[0].items()
 
     def files(self) -> list[Path]:
         """What no output may replace."""
@@ -76,6 +94,37 @@ class Recommender:
                 "probability": lists.probabilities.ravel(),
             }
         )
+
+    def next(self, stays: Sequence[Record], following: Record | None = None, k: int = K) -> Next:
+        """`recommend` for one trip, in milliseconds. `following` is what is known of its next stay.
+
+        A stay has the training table's columns, and only the item is required.
+        """
+        self._check_k(k)
+        if not stays:
+            raise FieldError("stays", "must have at least one stay")
+        trip = read_trip(stays, following, self.workdir.schema)
+        known = [0], [len(stays)], [BLANK if following is None else len(stays)]
+        question, codes = Questions(*map(np.array, known)), self._encode(trip)
+        lists = self._scorer.rank(codes, question, max(k, READY_K), ladder=_READY_ROWS)
+        unknown = {}
+        for place, field in enumerate(self.workdir.features.fields):
+            if field.kind == "text":
+                given = zip(
+                    trip.frame[field.columns[0]],
+                    codes[self.workdir.features][:, place],
+                    strict=False,
+                )
+                if values := [value for value, code in given if value and code == UNKNOWN]:
+                    unknown[field.columns[0]] = list(dict.fromkeys(values))
+        items = self.vocabularies[ITEM].decode(lists.items[0, :k])
+        return Next(items.tolist(), lists.probabilities[0, :k].tolist(), unknown)
+
+    def warm_up(self) -> None:
+        """Compiles all that `next` can need for a k up to `READY_K`."""
+        stay = {self.workdir.schema.item: self.vocabularies[ITEM].values[0]}
+        for length in _READY_ROWS:
+            self.next([stay] * length, k=1)
 
     def evaluate(
         self, data: Source, truth: Source | None = None, k: int = K, targets: str = "final"
@@ -119,15 +168,19 @@ class Recommender:
     def _tallies(self) -> Tallies:
         return Tallies(self._ensembles[0].routes, self._holding_out)
 
+    @property
+    def largest_k(self) -> int:
+        return min(self._scorer.offered, MOST_K)
+
     def _check_k(self, k: int) -> None:
-        most = self._scorer.offered
-        if not isinstance(k, numbers.Integral) or not 1 <= k <= most:
-            raise JaxtripError(f"k must be from 1 to {most:,}, the items trained on, not {k!r}")
+        if not isinstance(k, numbers.Integral) or not 1 <= k <= self.largest_k:
+            why = "" if self.largest_k == MOST_K else ", the items trained on"
+            raise FieldError("k", f"must be from 1 to {self.largest_k:,}{why}, not {k!r}")
 
     def _read(self, data: Source) -> Stays:
         return read_stays(challenge.file_or_part(data, challenge.TEST), self.workdir.schema)
 
-    def _encode(self, stays: Stays) -> Coded:
+    def _encode(self, stays: Stays | OneTrip) -> Coded:
         alike = {own.workdir.features: own.vocabularies for own in self._ensembles}
         return {features: features.encode(stays, own) for features, own in alike.items()}
 

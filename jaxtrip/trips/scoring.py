@@ -53,11 +53,15 @@ class Scorer:
         questions: Questions,
         k: int,
         advance: Callable[[int], None] = lambda questions: None,
+        ladder: Sequence[int] | None = None,
     ) -> Lists:
-        """The best k items for each question, or all that are `offered` if those are fewer."""
+        """The best k items for each question, or all that are `offered` if those are fewer.
+
+        A `ladder` limits the row lengths, and so what a single question can need compiled.
+        """
         k = min(k, self.offered)
         lists = Lists(np.zeros((len(questions), k), np.int32), np.zeros((len(questions), k), "f"))
-        for numbers, count, queries in self._queries(stays, questions):
+        for numbers, count, queries in self._queries(stays, questions, ladder):
             evidence = [
                 own.witness and own.witness(questions[numbers], stays[own.model.features])
                 for own in self._members
@@ -80,12 +84,14 @@ class Scorer:
         return prior.Candidates(*(np.concatenate(own)[places] for own in zip(*parts, strict=True)))
 
     def _queries(
-        self, stays: Coded, questions: Questions
+        self, stays: Coded, questions: Questions, ladder: Sequence[int] | None = None
     ) -> Iterator[tuple[np.ndarray, int, list[Queries]]]:
         """Batches of question numbers, filled up with repeats; how many are new; the queries."""
         questions = questions.recent()
         lengths = np.maximum(questions.history, 1)
-        ladder = packing.row_lengths(lengths, few_slots=_SLOTS_PER_DISPATCH)
+        if ladder is None:
+            ladder = packing.row_lengths(lengths, few_slots=_SLOTS_PER_DISPATCH)
+        ladder = [ladder[rung] for rung in np.unique(np.searchsorted(ladder, lengths))]
         for row_length, packed in zip(ladder, packing.pack(lengths, ladder), strict=True):
             batches = math.ceil(len(packed) / max(_SLOTS_PER_DISPATCH // row_length, 1))
             rows = packed.deal(batches, _round_up(math.ceil(len(packed) / batches)))

@@ -23,6 +23,7 @@ from jaxtrip.trips.crossval import CrossValidator
 from jaxtrip.trips.dataset import Dataset, load_dataset
 from jaxtrip.trips.fold_run import FoldRun, RefitRun
 from jaxtrip.trips.folds import EVERYTHING, FoldChoice, name_folds, parse_folds
+from jaxtrip.trips.inheritance import going_on, load_with_legacy
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.workdir import Workdir, default_path
 
@@ -34,6 +35,7 @@ def train(
     columns: Columns | None = None,
     fold: FoldChoice = 0,
     refit: bool | None = None,
+    init_from: PathLike | None = None,
     workdir: PathLike | None = None,
     label: str | None = None,
     cluster: Cluster | None = None,
@@ -47,12 +49,20 @@ def train(
         fold: 3, [0, 1] or "all".
         refit: Then trains one model on every trip, which answers in the folds' place. By default
             only if the config has `refit_lone_fold` and just one fold is finished.
+        init_from: A trained workdir to go on from, which gives the default config and columns.
         workdir: Where the run is kept; by default under runs/, named from the data and config.
         label: The start of that default name.
         cluster: Spreads the folds over several processes that make this same call.
     """
-    config, folds = config or Config(), parse_folds(fold)
-    dataset = load_dataset(data, config, columns.schema() if columns else None)
+    earlier = None if init_from is None else Workdir.open(Path(init_from).expanduser())
+    config = config or (going_on(earlier.config) if earlier else Config())
+    folds, schema = parse_folds(fold), columns.schema() if columns else None
+    if config.split == "time" and folds != [0]:
+        raise JaxtripError("a split by time has only fold 0")
+    if earlier:
+        dataset = load_with_legacy(data, config, schema or earlier.schema, earlier)
+    else:
+        dataset = load_dataset(data, config, schema)
     config = config.sized_for(len(dataset.folds), len(dataset.moves))
     if workdir is None:
         workdir = default_path(label or _label(data), dataset, config)

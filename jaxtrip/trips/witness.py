@@ -28,7 +28,7 @@ class Witness:
     def __init__(self, tallies: Tallies, features: FeatureSet) -> None:
         self._features, self._stays = features, tallies.stays
         self._region_count = tallies.region_count
-        self._trained_on = diags_array(np.sign(tallies.stays), dtype=np.float32)
+        self._trained_on = csr_array(diags_array(np.sign(tallies.stays), dtype=np.float32))
         members = tallies.membership
         # Two items of a short trip are more closely tied than two of a long one.
         ties = csr_array(members.T @ diags_array(1 / members.sum(axis=1)) @ members)

@@ -17,6 +17,7 @@ from jaxtrip.core import checkpoints, workdir
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
 from jaxtrip.core.settings import differences
+from jaxtrip.core.tensorboard import write_scalars
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.core.workdir import LOG, RUN, reading, with_tuples
 from jaxtrip.data.hashes import target_hashes
@@ -31,7 +32,7 @@ from jaxtrip.trips.model import TripModel
 
 KIND = "trips"
 _VOCABULARIES, _ROUTES, _TARGETS = "vocabularies.json", "routes.npz", "targets.npz"
-_DATA_KEYS = ("fingerprint", "trips", "stays", "held_out")
+_DATA_KEYS = ("fingerprint", "trips", "stays", "held_out", "init_from")
 _FOLDS, _CURVE, _OUT_OF_FOLD = "folds", "curve.csv", "out_of_fold.csv"
 
 
@@ -60,7 +61,8 @@ class Workdir:
         """Creates the workdir, or opens it if it holds this very run."""
         stays = dataset.stays
         held_out = np.bincount(dataset.folds, minlength=FOLDS)[:FOLDS].tolist()
-        facts = dataset.fingerprint, len(stays.starts), len(stays), held_out
+        origin = dataset.legacy and dataset.legacy.digest
+        facts = dataset.fingerprint, len(stays.starts), len(stays), held_out, origin
         data = dict(zip(_DATA_KEYS, facts, strict=True))
         wanted = cls(path, config, stays.schema, dataset.features, data)
         path.mkdir(parents=True, exist_ok=True)
@@ -125,6 +127,7 @@ class Workdir:
         write_table(curve, folder / _CURVE)
         if out_of_fold is not None:
             write_table(out_of_fold, folder / _OUT_OF_FOLD)
+        write_scalars(self.path / workdir.TENSORBOARD / folder.name, curve[-1:])
         checkpoints.save(folder, len(curve), parts)
 
     def curve(self, fold: int | Refit) -> pd.DataFrame:
@@ -178,15 +181,21 @@ class Workdir:
             values = {name: list(own.values) for name, own in dataset.vocabularies.items()}
             with replacing(self.path / _VOCABULARIES) as scratch:
                 scratch.write_text(json.dumps(values))
-        for name, make in ((_ROUTES, routes_of), (_TARGETS, _hash_targets)):
+        legacy = dataset.legacy
+        for name, make, inherited in (
+            (_ROUTES, routes_of, legacy and legacy.routes),
+            (_TARGETS, hash_targets, legacy and legacy.targets),
+        ):
             if not (self.path / name).exists():
                 with replacing(self.path / name) as scratch:
-                    arrays: dict[Any, Any] = dict(make(dataset).items())
+                    arrays: dict[Any, Any] = dict(pd.concat([make(dataset), inherited]).items())
                     np.savez(scratch, **arrays)
 
     def _require_same(self, wanted: "Workdir") -> None:
         changed = differences(self.config, wanted.config) | differences(self.schema, wanted.schema)
-        if self.data["fingerprint"] != wanted.data["fingerprint"]:
+        if (origins := (self.data["init_from"], wanted.data["init_from"]))[0] != origins[1]:
+            changed["the hash of init_from"] = origins
+        if self.data != wanted.data and (not changed or self.data["stays"] != wanted.data["stays"]):
             there, here = (
                 f"{data['trips']:,} trips, {data['stays']:,} stays, hash {data['fingerprint'][:8]}"
                 for data in (self.data, wanted.data)
@@ -198,15 +207,16 @@ class Workdir:
 def default_path(label: str, dataset: Dataset, config: Config) -> Path:
     """The same for the same data and settings, whichever folds are trained."""
     changed = {name: own for name, (own, _) in differences(config, Config()).items()}
+    origin = dataset.legacy and dataset.legacy.digest
     identity = json.dumps(
-        [dataset.fingerprint, vars(dataset.stays.schema), changed], sort_keys=True
+        [dataset.fingerprint, vars(dataset.stays.schema), changed, origin], sort_keys=True
     )
     return Path(
         "runs", f"{label}-{config.cell}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     )
 
 
-def _hash_targets(dataset: Dataset) -> pd.DataFrame:
+def hash_targets(dataset: Dataset) -> pd.DataFrame:
     rows = dataset.moves
     by_id, by_content = target_hashes(dataset.stays, rows, dataset.stays.items.iloc[rows + 1]).T
     return pd.DataFrame({"fold": dataset.fold_of_row[rows], "id": by_id, "content": by_content})

@@ -1,0 +1,1 @@
+"""One HTML file that shows what a run has learned. It needs the report extra."""

@@ -1,0 +1,1 @@
+"""The HTTP app and its page. It needs the serve extra."""

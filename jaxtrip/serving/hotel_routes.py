@@ -1,0 +1,147 @@
+"""Where to stay?"""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import pandas as pd
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from jaxtrip.core.errors import FieldError, JaxtripError
+from jaxtrip.core.names import fold
+from jaxtrip.data.columns import as_text
+from jaxtrip.data.schema import SPELLINGS, tidy_header
+from jaxtrip.hotels.config import K
+from jaxtrip.hotels.recommender import HotelRecommender
+from jaxtrip.serving import limits
+from jaxtrip.trips.recommender import READY_K
+
+_OWN_ROUTES = ("concepts", "queries")
+
+
+class Session(limits.Body):
+    events: Annotated[list[limits.Record], Field(max_length=limits.STAYS)] = Field(
+        [], description="In order, each with item_id and perhaps action."
+    )
+    market: limits.Cell = None
+    candidates: (
+        Annotated[list[limits.Cell], Field(min_length=1, max_length=limits.CANDIDATES)] | None
+    ) = None
+    k: limits.BodyK = K
+
+
+class Results(BaseModel):
+    results: list[dict[str, Any]]
+    unknown: list[str] = Field([], description="Hotels that the model does not know.")
+
+
+def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIRouter:
+    routes = APIRouter(prefix="/v1/hotels", route_class=limits.LimitedRoute)
+    by_role = {
+        own.config.name if own.config.name in _OWN_ROUTES else "clicks": own for own in models
+    }
+    if len(by_role) < len(models):
+        raise JaxtripError(
+            "serve at most one hotel model of clicks, one of concepts and one of queries"
+        )
+    if "concepts" in by_role:
+        by_role.setdefault("clicks", by_role["concepts"])
+    markets = {fold(own): own for own in by_role["clicks"].markets} if "clicks" in by_role else {}
+    for model in models:
+        model.warm_up(READY_K)
+
+    def model_of(role: str) -> HotelRecommender:
+        if role not in by_role:
+            raise HTTPException(404, f"this server has no hotel model of {role}")
+        return by_role[role]
+
+    def reply(table: pd.DataFrame, unknown: Sequence[str] = ()) -> Results:
+        table = table.drop(columns="session_id", errors="ignore").rename(columns={"item_id": "id"})
+        rows = json.loads(table[table["rank"] > 0].to_json(orient="records"))
+        named = [
+            row | ({"name": names[row["id"]]} if row.get("id") in names else {}) for row in rows
+        ]
+        return Results(results=named, unknown=list(dict.fromkeys(unknown)))
+
+    @routes.get("/similar")
+    def similar(hotel: limits.Words, k: limits.QueryK = K, everywhere: bool = False) -> Results:
+        """The hotels most like one. One that is unknown, or has no vector, gets the popular."""
+        model = model_of("clicks")
+        try:
+            return reply(model.similar(hotel, k, everywhere).assign(basis="model"))
+        except JaxtripError:
+            return reply(model.popular(k=k).assign(basis="popular"), [hotel])
+
+    @routes.get("/popular")
+    def popular(market: Annotated[list[str], Query(max_length=4)], k: limits.QueryK = K) -> Results:
+        """Of the first `market` that the model covers, such as a city's name or else its id."""
+        model = model_of("clicks")
+        covered = next((markets[fold(own)] for own in market if fold(own) in markets), None)
+        return reply(model.popular(covered, k)) if covered else Results(results=[], unknown=market)
+
+    @routes.post("/rank")
+    def rank(session: Session) -> Results:
+        """A live session's best hotels: of the `candidates`, with features, or of its market."""
+        model = model_of("clicks")
+        events = _events(session, model)
+        ids = [*events["item_id"].dropna(), *map(as_text, session.candidates or [])]
+        unknown = [own for own, is_known in zip(ids, model.knows(ids), strict=True) if not is_known]
+        with _blaming("events"):
+            if session.candidates is None:
+                return reply(model.recommend(events, session.k), unknown)
+            candidates = {"session_id": "live", "item_id": list(map(as_text, session.candidates))}
+            ranked = model.rank(events, pd.DataFrame(candidates))
+            return reply(
+                ranked[: session.k] if "k" in session.model_fields_set else ranked, unknown
+            )
+
+    @routes.get("/search")
+    def search(concept: limits.Words, market: limits.Words = "", k: limits.QueryK = K) -> Results:
+        """The hotels that best fit a travel concept."""
+        model = model_of("concepts")
+        with _blaming("market"):
+            model.popular(market or None, 1)
+        with _blaming("concept"):
+            return reply(model.search(concept, market or None, k))
+
+    @routes.get("/complete")
+    def complete(query: limits.Words, k: limits.QueryK = K) -> Results:
+        """Places for a query, which may be half typed."""
+        return reply(model_of("queries").complete(query, k))
+
+    return routes
+
+
+def _events(session: Session, model: HotelRecommender) -> pd.DataFrame:
+    """One session in the order given. A last row without a hotel says where it searches."""
+    named = model.fitted.columns.named()
+    usual = {own: spellings[0] for spellings in SPELLINGS.values() for own in spellings}
+    usual |= {"id": "item_id"} | {own: SPELLINGS[role][0] for role, own in named.items()}
+    rows = [
+        {
+            usual.get(tidy_header(name), name): as_text(cell)
+            for name, cell in own.items()
+            if cell is not None
+        }
+        for own in session.events
+    ]
+    if session.market is not None or not rows:
+        latest = {
+            n: own
+            for n, own in (rows or [{}])[-1].items()
+            if n not in ("item_id", "action", "impressions")
+        }
+        rows.append(latest | {"market": as_text(session.market or "")})
+    frame = pd.DataFrame([{"item_id": None, "action": "click"} | row for row in rows], dtype="str")
+    frame = frame.drop(columns=["user_id", "timestamp"], errors="ignore")
+    return frame.assign(session_id="live", step=range(len(frame)))
+
+
+@contextlib.contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except JaxtripError as error:
+        raise FieldError(field, f"cannot be answered: {error}") from None
