@@ -4,7 +4,7 @@ import common
 import pandas as pd
 
 import jaxtrip
-from jaxtrip.data.tables import write_table
+from jaxtrip.data.writing import write_table
 
 TEST_TRIPS = 70_662
 LEADERBOARD = {"NVIDIA": 0.5939, "Synerise": 0.5780, "Dasou": 0.5741, "the paper": 0.5566}

@@ -10,6 +10,7 @@ from jaxtrip.trips.config import Config
 
 if TYPE_CHECKING:
     from jaxtrip.core.cluster import Cluster
+    from jaxtrip.data.dates import date_order
     from jaxtrip.data.synthetic import generate
     from jaxtrip.trips.recommender import Recommender
     from jaxtrip.trips.submission import as_submission, score
@@ -22,6 +23,7 @@ __all__ = [
     "JaxtripError",
     "Recommender",
     "as_submission",
+    "date_order",
     "generate",
     "hotels",
     "score",
@@ -33,6 +35,7 @@ _HOMES = {
     "Cluster": "core.cluster",
     "Recommender": "trips.recommender",
     "as_submission": "trips.submission",
+    "date_order": "data.dates",
     "generate": "data.synthetic",
     "score": "trips.submission",
     "train": "trips.training",

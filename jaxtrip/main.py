@@ -1,6 +1,8 @@
 """The command line: `jaxtrip` and `python -m jaxtrip.main`."""
 
 import itertools
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -11,16 +13,34 @@ from jaxtrip.cli.commands import COMMANDS
 from jaxtrip.core.errors import JaxtripError
 
 
+class _Terminated(BaseException):
+    pass
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         _run(list(sys.argv[1:] if arguments is None else arguments))
     except flags.Error as error:
         return _fail(f"{error}".rstrip(".") + ". See --help", 2)
+    except BrokenPipeError:  # As when the output goes to `head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + 13
     except (JaxtripError, OSError) as error:
         return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("out of memory: what was saved is kept", 1)
     except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+        return _fail("interrupted: what was saved is kept", 128 + signal.SIGINT)
+    except _Terminated:
+        return _fail("terminated: what was saved is kept", 128 + signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def _run(arguments: list[str]) -> None:
@@ -35,15 +55,19 @@ def _run(arguments: list[str]) -> None:
     # A registry per command, so that names may repeat and no library's flags get in.
     command, values = COMMANDS[name], flags.FlagValues()
     command.define_flags(values)
+    if {"data", "events"} & set(values):
+        options.define_date_order(values)
     if {"--help", "-h"} & set(arguments):
         print(usage.describe(name, COMMANDS, values))
         return
     if stray := values(["jaxtrip", *arguments])[1:]:
         raise flags.Error(f"unexpected argument {stray[0]!r}: the command goes first, then --flags")
     from jaxtrip.core.devices import cache_compilations
+    from jaxtrip.data.dates import date_order
 
     cache_compilations()
-    command.run(values)
+    with date_order(values.date_order if "date_order" in values else None):
+        command.run(values)
 
 
 def _fail(message: str, status: int) -> int:

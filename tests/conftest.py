@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 
 # Before JAX starts: four virtual devices for pmap, and no writes to the user's cache.
@@ -8,6 +9,7 @@ os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 _cache = tempfile.TemporaryDirectory(prefix="jaxtrip-tests-")
 os.environ.setdefault("JAXTRIP_TEST_CACHE", _cache.name)
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXTRIP_TEST_CACHE"]
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
 from pathlib import Path
 
@@ -53,3 +55,26 @@ def dataset(world):
 def trained(folder, tmp_path_factory):
     """Folds 0 and 1, trained on the generated folder."""
     return jaxtrip.train(folder, TINY, fold=[0, 1], workdir=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """A copy of the workdirs that format 1 saved. tests/stored/make.py tells what they are."""
+    path = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(Path(__file__).parent / "stored/format-1.tar.xz", path, filter="data")
+    return path
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def one_fold(world, tmp_path_factory):
+    return jaxtrip.train(world.train, TINY, fold=0, workdir=tmp_path_factory.mktemp("one"))

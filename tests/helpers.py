@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import os
 import subprocess
@@ -83,3 +84,18 @@ def sessions(items_by_session):
         for step, item in enumerate(items)
     ]
     return pd.DataFrame(rows, columns=["session_id", "step", "item_id"])
+
+
+@contextlib.contextmanager
+def serving(*arguments, cwd=None):
+    """The address of a server on a free port of this machine."""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
+    started = command("serve", *arguments, "--port=0")
+    with subprocess.Popen(
+        started, env=environment, cwd=cwd, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield next(line for line in process.stderr if "serving on" in line).split()[-1]
+        finally:
+            process.terminate()
+        assert "Traceback" not in process.stderr.read()

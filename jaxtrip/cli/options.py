@@ -47,6 +47,11 @@ def define_k(values: flags.FlagValues, default: int = K) -> None:
     flags.DEFINE_integer("k", default, "The length of each list.", flag_values=values)
 
 
+def define_date_order(values: flags.FlagValues) -> None:
+    meaning = "day_first or month_first, for a table whose dates could be either."
+    flags.DEFINE_enum("date_order", None, ["day_first", "month_first"], meaning, values)
+
+
 def define_json(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("json", False, "Print the figures as JSON.", flag_values=values)
 

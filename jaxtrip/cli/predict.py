@@ -17,7 +17,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.files import check_output
     from jaxtrip.data import challenge
-    from jaxtrip.data.tables import write_table
+    from jaxtrip.data.writing import write_table
 
     model = jaxtrip.Recommender.load(*values.workdir)
     inputs = [values.data, *challenge.files_in(values.data), *model.files()]

@@ -12,6 +12,8 @@ import numpy as np
 import platformdirs
 from jaxtyping import PyTree
 
+from jaxtrip.core.progress import log
+
 _AXIS = "device"
 """One name for pmap and for what it is given, or its own outputs would compile it again."""
 
@@ -28,6 +30,19 @@ def cache_compilations() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def mention_unused_gpu(driver: Path = Path("/dev/nvidiactl")) -> None:
+    """Unless the CPU was asked for, by JAX_PLATFORMS."""
+    if (
+        driver.exists()
+        and not jax.config.values["jax_platforms"]
+        and jax.default_backend() == "cpu"
+    ):
+        log.warning(
+            "This machine has an NVIDIA GPU, but JAX is running on the CPU. "
+            'To use the GPU, run: pip install "jax[cuda12]"'
+        )
 
 
 def bfloat16_pays(device: Any) -> bool:

@@ -26,10 +26,13 @@ def replacing(output: Path) -> Iterator[Path]:
     """Yields a scratch path of the same name, which becomes `output` if the block succeeds."""
     check_output(output)
     destination = output.resolve()
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".writing-") as folder:
-        scratch = Path(folder, output.name)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(destination)
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".writing-") as folder:
+            scratch = Path(folder, output.name)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(destination)
+    except OSError as error:
+        raise JaxtripError(f"cannot write {output}: {error.strerror or error}") from None

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import SupportsInt
 
 from tqdm import tqdm
 
@@ -26,16 +27,28 @@ log.setLevel(log.level or logging.INFO)
 log.propagate = False
 
 
+def note(count: SupportsInt, message: str) -> None:
+    """Says how many things `message` is about, unless there are none."""
+    if int(count):
+        log.info(message, f"{int(count):,}")
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, the save that fails next says so better."""
+
+
 @contextlib.contextmanager
 def also_logging_to(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = _LogFile(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     try:
         yield
     finally:
         log.removeHandler(handler)
-        handler.close()
+        with contextlib.suppress(OSError):
+            handler.close()
 
 
 class Progress(contextlib.AbstractContextManager["Progress"]):

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.progress import log
+from jaxtrip.core.progress import note
 from jaxtrip.core.sparse import count_pairs, spread
 from jaxtrip.data.columns import amount_column, list_column, text_column
 from jaxtrip.data.tables import Source, Table, read_table
@@ -80,8 +80,11 @@ def read_catalog(source: Source) -> Catalog:
     signature = amenities @ np.random.default_rng(0).random(len(names))
     repeats = frame.assign(id=ids, amenities=signature).duplicated()
     table.refuse(ids.duplicated() & ~repeats, id_column, "is listed twice, with different facts")
-    if repeats.any():
-        log.info("set aside %s rows that repeat another", f"{repeats.sum():,}")
+    note(repeats.sum(), "set aside %s rows that repeat another")
     rows = ids[~repeats].sort_values().index.to_numpy()
-    frame.index = pd.Index(ids, dtype="str")
-    return Catalog(frame.iloc[rows], amenities[rows], names, table.select(rows))
+    return Catalog(
+        frame.set_axis(pd.Index(ids, dtype="str")).iloc[rows],
+        amenities[rows],
+        names,
+        table.select(rows),
+    )

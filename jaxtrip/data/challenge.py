@@ -6,6 +6,7 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.tables import Source
 
 TRAIN, TEST, TRUTH = "train_set", "test_set", "ground_truth"
+_KINDS = ("csv", "tsv", "parquet", "xlsx")
 
 
 def is_folder(source: Source) -> bool:
@@ -20,7 +21,9 @@ def find_part(source: Source, part: str) -> Path | None:
     found = sorted(
         path
         for path in folder.iterdir()
-        if path.name.lower().removeprefix("booking_").startswith((f"{part}.csv", f"{part}.parquet"))
+        if path.name.lower()
+        .removeprefix("booking_")
+        .startswith(tuple(f"{part}.{own}" for own in _KINDS))
     )
     if len(found) > 1:
         names = " and ".join(path.name for path in found)

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.hashing import hash_column
-from jaxtrip.core.progress import log
+from jaxtrip.core.progress import note
 from jaxtrip.core.sparse import spread
-from jaxtrip.data.columns import list_column, number_column, order_column, text_column, time_column
+from jaxtrip.data.columns import list_column, number_column, text_column
+from jaxtrip.data.dates import order_column, time_column
 from jaxtrip.data.schema import SPELLINGS, EventColumns
 from jaxtrip.data.tables import Source, Table, read_table
 
@@ -152,7 +154,7 @@ def read_events(
     frame = pd.DataFrame(
         {"item": text_column(table, found["item"])} | _outcomes(table, found, actions[0])
     )
-    readers = {
+    readers: dict[str, Callable[[Table, str], pd.Series]] = {
         "session": functools.partial(text_column, required=True),
         "user": text_column,
         "market": text_column,
@@ -162,7 +164,7 @@ def read_events(
     }
     frame = frame.assign(**{r: read(table, found[r]) for r, read in readers.items() if r in found})
     wanted = frame["action"].isin(actions)
-    _note((~wanted).sum(), "set aside %s rows of other kinds of action")
+    note((~wanted).sum(), "set aside %s rows of other kinds of action")
     if not wanted.any():
         kinds = " or ".join(action.name.lower() for action in actions)
         raise JaxtripError(f"{table.name} has no row whose action is {kinds}")
@@ -182,9 +184,10 @@ def _find_columns(table: Table, named: dict[str, str]) -> dict[str, str]:
     found = {role: name for role, own in spare.items() if (name := table.find(own))} | named
     for roles in (("item",), ("session", "user"), ("order", "time")):
         if not found.keys() & set(roles):
+            present = ", ".join(table.frame.columns)[:300]
             usual = " or ".join(SPELLINGS[role][0] for role in roles)
             raise JaxtripError(
-                f"{table.name} has no column {usual} (it has: {', '.join(table.frame)[:300]}): "
+                f"{table.name} has no column {usual} (it has: {present}): "
                 f"name yours with {' or '.join(f'--{role}_column' for role in roles)}"
             )
     return found
@@ -216,7 +219,7 @@ def _named_users(frame: pd.DataFrame) -> pd.Series:
     anonymous = (users.isna() | users.isin(_ANONYMOUS)).to_numpy()
     if not anonymous.any():
         return users
-    _note(anonymous.sum(), "%s rows have no user (empty, NULL or -1), and count as strangers'")
+    note(anonymous.sum(), "%s rows have no user (empty, NULL or -1), and count as strangers'")
     own = frame.loc[
         anonymous, [name for name in ("session", "time", "order", "item") if name in frame]
     ]
@@ -241,7 +244,7 @@ def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
     for key in keys:
         ordered = key[rows]
         is_new[1:] |= ordered[1:] != ordered[:-1]
-    _note((~is_new).sum(), "set aside %s rows that repeat another")
+    note((~is_new).sum(), "set aside %s rows that repeat another")
     return frame.iloc[rows[is_new]]
 
 
@@ -257,11 +260,6 @@ def _cut_when_idle(events: Events) -> Events:
     names = events.frame["user"][begins].astype("str") + "/" + numbers.astype(str)
     sessions = pd.Categorical.from_codes(running - 1, pd.Index(names))
     return dataclasses.replace(events, frame=events.frame.assign(session=sessions))
-
-
-def _note(count: int, message: str) -> None:
-    if count:
-        log.info(message, f"{count:,}")
 
 
 def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, pd.Series]:

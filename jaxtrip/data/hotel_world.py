@@ -81,8 +81,10 @@ class HotelWorld:
                 "timestamp": _START + seconds.astype("timedelta64[s]"),
                 "item_id": hotels,
                 "market": pd.Categorical.from_codes(markets, self._market_names),
-                "action": pd.Categorical.from_codes(booked.astype("i1"), ["click", "booking"]),
-                "brand": pd.Categorical.from_codes(sessions % 2, ["A", "B"]),
+                "action": pd.Categorical.from_codes(
+                    booked.astype("i1"), pd.Index(["click", "booking"])
+                ),
+                "brand": pd.Categorical.from_codes(sessions % 2, pd.Index(["A", "B"])),
             }
         )
 

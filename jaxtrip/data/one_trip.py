@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import FieldError
-from jaxtrip.data import columns
+from jaxtrip.data import columns, dates
 from jaxtrip.data.schema import Schema, tidy_header
 from jaxtrip.data.tables import Table
 
@@ -84,7 +85,7 @@ def _days(cells: dict[str, str | None]) -> np.ndarray:
             datetime.date.fromisoformat(text if len(text) == 10 and text[7] == "-" else "")
         return np.array(list(cells.values()), "datetime64[D]")
     except ValueError:
-        return _by_the_reader(cells, lambda t, n: columns.date_columns(t, [n], required=False)[n])
+        return _by_the_reader(cells, lambda t, n: dates.date_columns(t, [n], required=False)[n])
 
 
 def _numbers(cells: dict[str, str | None]) -> np.ndarray:
@@ -96,12 +97,15 @@ def _numbers(cells: dict[str, str | None]) -> np.ndarray:
 def _order(cells: dict[str, str | None]) -> np.ndarray:
     if all(own and own.isascii() and own.isdigit() and len(own) < 19 for own in cells.values()):
         return np.array(list(cells.values())).astype(np.int64)
-    return _by_the_reader(cells, columns.order_column)
+    return _by_the_reader(cells, dates.order_column)
 
 
 class _Cells(Table):
     def fail(self, row: int, column: str, problem: str, others: int = 0) -> NoReturn:
-        raise FieldError(self.frame.index[row], problem)
+        # A request has no flags.
+        raise FieldError(
+            self.frame.index[row], re.sub("say which.*", "write year-month-day", problem)
+        )
 
 
 def _by_the_reader(

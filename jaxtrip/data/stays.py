@@ -9,8 +9,10 @@ from pandas.api.types import union_categoricals
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.hashing import hash_rows
-from jaxtrip.core.progress import log
-from jaxtrip.data.columns import date_columns, number_column, order_column, text_column
+from jaxtrip.core.progress import note
+from jaxtrip.data import limits
+from jaxtrip.data.columns import number_column, text_column
+from jaxtrip.data.dates import date_columns, order_column
 from jaxtrip.data.schema import BOOKINGS, SESSIONS, Schema
 from jaxtrip.data.tables import Source, read_table
 
@@ -113,10 +115,28 @@ def _in_order(unordered: Stays) -> Stays:
     """Ties go by a hash, since going by item would be a pattern to learn. Concealed comes last."""
     frame, trip = unordered.frame, unordered.schema.trip
     keys = [frame[trip].cat.codes, *(frame[name] for name in unordered.order_columns)]
-    rows = np.lexsort([hash_rows(frame), unordered.concealed, *reversed(keys)])
-    ties = np.all([np.diff(key.to_numpy()[rows]).astype(bool) == 0 for key in keys], axis=0).sum()
-    if ties:
-        log.info(
-            "%s rows tie with another of their %s, so their order is arbitrary", f"{ties:,}", trip
+    hashes = hash_rows(frame)
+    rows = np.lexsort([hashes, unordered.concealed, *reversed(keys)])
+    is_tie = np.all([np.diff(key.to_numpy()[rows]).astype(bool) == 0 for key in keys], axis=0)
+    is_repeat = is_tie & (np.diff(hashes[rows]) == 0)
+    stays = Stays(
+        unordered.schema, frame.iloc[rows[np.append(True, ~is_repeat)]].reset_index(drop=True)
+    )
+    note(is_repeat.sum(), "set aside %s rows that repeat another")
+    note(
+        (is_tie & ~is_repeat).sum(),
+        "%s rows tie with another of their trip, so their order is arbitrary",
+    )
+    if stays.schema.is_bookings:
+        start, end = (stays.frame[name] for name in stays.schema.dates)
+        note(
+            ((start < end.shift()) & (stays.positions > 0)).sum(),
+            "kept %s stays that overlap the one before",
         )
-    return Stays(unordered.schema, frame.iloc[rows].reset_index(drop=True))
+    longest = int(stays.lengths.argmax())
+    if stays.lengths[longest] > limits.TRIP_STAYS:
+        raise JaxtripError(
+            f"{trip} {stays.trip_ids[longest]} has {stays.lengths[longest]:,} rows, "
+            f"and the limit is {limits.TRIP_STAYS:,}"
+        )
+    return stays

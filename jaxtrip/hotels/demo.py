@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from jaxtrip.data.hotel_world import HotelWorld
-from jaxtrip.data.tables import write_table
+from jaxtrip.data.writing import write_table
 
 _FOLDER = "demo"
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
-from jaxtrip.data.tables import is_table_name, write_table
+from jaxtrip.data.writing import is_table_name, write_table
 
 
 def write_vectors(vectors: pd.DataFrame, origins: np.ndarray | None, path: Path) -> None:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.devices import mention_unused_gpu
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.hashing import hash_rows
-from jaxtrip.core.progress import also_logging_to, log
+from jaxtrip.core.progress import also_logging_to, log, note
 from jaxtrip.core.tensorboard import write_scalars
 from jaxtrip.core.workdir import LOG, TENSORBOARD, claiming, description
 from jaxtrip.data.catalog import Catalog, read_catalog
@@ -120,9 +121,8 @@ def _read(
     is_brief = (events.actions == Action.CLICK) & (
         events.frame.get("dwell", np.inf) < config.min_dwell
     )
-    for rows, why in ((is_search, "without a hotel"), (is_brief, "briefer than min_dwell")):
-        if rows.any():
-            log.info("set aside %s rows %s", f"{rows.sum():,}", why)
+    note(is_search.sum(), "set aside %s rows without a hotel")
+    note(is_brief.sum(), "set aside %s clicks briefer than min_dwell")
     if (dropped := np.asarray(is_search | is_brief)).any():
         events = events.select(~dropped)
     if not events.is_interest.any():
@@ -154,6 +154,7 @@ def _fit(config: Method, lesson: Lesson, columns: EventColumns, seen: np.ndarray
 
     events, hotels = lesson.events, len(lesson.inventory) - 1
     log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {hotels:,} items")
+    mention_unused_gpu()
     model = learn(lesson)
     ranking = ranker.fit(model, events, refit) if config.ranker and events.lists else {}
     return storage.Fitted(model, columns, ranking, seen, np.array(lesson.epochs.losses))

@@ -13,7 +13,7 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.names import find_name
-from jaxtrip.core.progress import log
+from jaxtrip.core.progress import note
 from jaxtrip.core.sparse import spread
 from jaxtrip.core.topk import best_of, padded_sizes
 from jaxtrip.core.vocabulary import UNKNOWN
@@ -53,13 +53,8 @@ class HotelRecommender:
         basis = np.select(
             [markets == NOWHERE, profiles.any(axis=1)], ["unknown_market", "model"], "popular"
         )
-        for name, answer in (
-            ("popular", "their market's popular hotels"),
-            ("unknown_market", "nothing"),
-        ):
-            if count := np.count_nonzero(basis == name):
-                why = "no known hotel" if name == "popular" else "an unknown market"
-                log.info("%s sessions have %s, and get %s", f"{count:,}", why, answer)
+        note((basis == "popular").sum(), "%s sessions have no known hotel, and get popular ones")
+        note((markets == NOWHERE).sum(), "%s sessions are in an unknown market, and get no hotel")
         empty = np.setdiff1d(np.arange(len(markets)), found["session"])
         if len(empty):
             blank = pd.DataFrame({"session": empty, "rank": 0, "hotel": UNKNOWN})
@@ -70,7 +65,7 @@ class HotelRecommender:
             {
                 "session_id": session_ids[sessions],
                 "rank": found["rank"].to_numpy(),
-                "item_id": pd.array(ids).take(hotels - 1, allow_fill=True),
+                "item_id": ids.to_series().convert_dtypes().array.take(hotels - 1, allow_fill=True),
                 "score": found["score"].to_numpy(),
                 "basis": basis[sessions],
                 "origin": ORIGINS[self._embedding.origin[hotels]],
@@ -208,8 +203,7 @@ class HotelRecommender:
 
     def _read(self, events: Source) -> Events:
         read = RECIPES[self.config.name].read(events, self.fitted.columns, strict=False)
-        if unknown := self._unknown(read):
-            log.info("%s events have a hotel that the model does not know", f"{unknown:,}")
+        note(self._unknown(read), "ignored %s events of hotels that the model does not know")
         return read
 
     def _unknown(self, read: Events) -> int:

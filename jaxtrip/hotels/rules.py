@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.columns import amount_column, date_columns, text_column
+from jaxtrip.data.columns import amount_column, text_column
+from jaxtrip.data.dates import date_columns
 from jaxtrip.data.events import Action, Events
 from jaxtrip.data.schema import tidy_header
 from jaxtrip.data.tables import Table

@@ -71,7 +71,8 @@ def fit(config: Types, lesson: Lesson) -> Embedding:
     users = events.session_of_row[booked].repeat(2)
     pairs = window_pairs(users, tokens[booked].ravel(), np.ones(len(users)), config.window)
     against = np.full(rejected.sum(), -config.rejection_weight)
-    pairs += [Pairs(*tokens[rejected].T, against), Pairs(*tokens[rejected].T[::-1], against)]
+    guests, hosts = tokens[rejected].T
+    pairs += [Pairs(guests, hosts, against), Pairs(hosts, guests, against)]
     one_market = np.zeros(len(terms), int)
     params, learned = skipgram.fit(Pairs.joined(pairs), one_market, config, lesson.epochs)
     learned[tokens[rejected & (config.rejection_weight > 0)]] = True
@@ -151,7 +152,7 @@ def _prepare(lesson: Lesson) -> tuple[Typist, dict[str, list[Rule]]]:
 
 def _names(side: str, parts: pd.DataFrame) -> pd.Series:
     first, *others = (f"{name}=" + column.astype("str") for name, column in parts.items())
-    return f"{side}:" + (first.str.cat(others, sep=",") if others else first)
+    return f"{side}:" + (sum(("," + own for own in others), first))
 
 
 def _vectors(side: str, parts: pd.DataFrame, table: np.ndarray, own: dict[str, Any]) -> np.ndarray:

@@ -37,7 +37,7 @@ class Fitted:
 
 def prepare(path: Path, config: Method, columns: EventColumns, inputs: dict[str, str]) -> None:
     """Describes the run, or checks that the workdir holds this very one."""
-    run = {
+    run: dict[str, Any] = {
         "method": config.name,
         "config": vars(config),
         "columns": vars(columns),

@@ -24,7 +24,7 @@ def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str,
         if not run.finished_folds():
             raise JaxtripError(f"no fold in {run.path} has finished training")
     ensembles = {name: Ensemble.of(run) for name, run in runs.items()}
-    tables = {name: _held_out(own) for name, own in ensembles.items()}
+    tables = {name: held_out(own) for name, own in ensembles.items()}
     first, item = next(iter(tables.values())), next(iter(runs.values())).schema.item
     ranks = {name: own["rank_model"].to_numpy() for name, own in tables.items()}
     counted = first.filter(regex="^rank_(?!model|live)").rename(columns=lambda name: name[5:])
@@ -94,7 +94,7 @@ def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str,
     }
 
 
-def _held_out(ensemble: Ensemble) -> pd.DataFrame:
+def held_out(ensemble: Ensemble) -> pd.DataFrame:
     """The folds' tables, with each trip's stays from the routes, which are in the same order."""
     run, parts, decode = ensemble.workdir, [], ensemble.vocabularies[ITEM].decode
     for fold in run.finished_folds():
@@ -106,7 +106,7 @@ def _held_out(ensemble: Ensemble) -> pd.DataFrame:
         described = table.filter(regex=r"^(rank_|probability_\d)").assign(
             **lists,
             answer=decode(finals),
-            earlier=[own[:-1] for own in trips],
+            earlier=pd.Series([list(own[:-1]) for own in trips]),
             length=banded(table["stays"].to_numpy(), [2, 3, 4, 5, 6, 8, 10]),
             popularity=banded(
                 Tallies(ensemble.routes, [fold]).stays[finals], [0, 1, 3, 10, 30, 100, 1000]

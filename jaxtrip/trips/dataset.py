@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import PyTree
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.progress import log
+from jaxtrip.core.progress import note
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.hashes import fingerprint
@@ -111,8 +111,7 @@ def load_dataset(
     if joins_in and (test_file := challenge.find_part(data, challenge.TEST)):
         whole = whole.followed_by(read_stays(test_file, whole.schema))
     visible = np.bincount(whole.trip_of_row, ~whole.concealed)
-    if lone := np.count_nonzero(visible < 2):
-        log.info("set aside %s trips with fewer than two stays", f"{lone:,}")
+    note(np.count_nonzero(visible < 2), "set aside %s trips with fewer than two stays")
     kept = ~whole.concealed & (visible >= 2)[whole.trip_of_row]
     stays = whole.select(kept)
     # A test trip's last visible stay does not end it, so it would distort validation.

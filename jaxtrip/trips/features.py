@@ -122,9 +122,9 @@ _EARLIER_TRIP = (
 
 def features_for(schema: Schema, config: Config) -> FeatureSet:
     if schema.is_bookings:
-        ends_trip, earlier = Field(_ENDS_TRIP, _ENDS_TRIP, (), 10), _EARLIER_TRIP
+        ends_trip = Field(_ENDS_TRIP, _ENDS_TRIP, (), 10)
         more = (ends_trip,) * config.ends_trip + _CALENDAR * config.calendar
-        earlier = earlier * config.earlier_trips
+        earlier = _EARLIER_TRIP * config.earlier_trips
         return dataclasses.replace(
             PAPER_FEATURES,
             fields=PAPER_FEATURES.fields + more + earlier,

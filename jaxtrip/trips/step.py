@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
 
 from jaxtrip.core import adamw
 from jaxtrip.core.sampling import Proposal
@@ -31,7 +31,8 @@ class Fold(NamedTuple):
 
     number: Any
     counts: Counts
-    weights: Float[Array, " position"]
+    weights: Any
+    """By position in the trip."""
     proposal: Proposal | None
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from jaxtrip.core import checkpoints
 from jaxtrip.core.cluster import Cluster, meeting
+from jaxtrip.core.devices import mention_unused_gpu
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress, also_logging_to, log
@@ -108,6 +109,7 @@ def _refit(run: Workdir, dataset: Dataset) -> None:
 def _train_folds(
     run: Workdir, dataset: Dataset, folds: Sequence[int], peers: Sequence[int]
 ) -> None:
+    mention_unused_gpu()
     validator = CrossValidator(dataset, run.config, len(folds), jax.local_devices())
     grid, last = validator.grid, run.config.epochs
     log.info(

@@ -25,8 +25,11 @@ class TransformerLayer(nn.Module):
         hidden = nn.Dense(self.width)(marked).swapaxes(0, 1)
         by_age = self.param("by_age", nn.initializers.zeros, (heads, AGES))
         projected = nn.DenseGeneral((3, heads, self.width // heads))(nn.LayerNorm()(hidden))
+        queries, keys, values = jnp.unstack(projected, axis=2)
         attended = nn.dot_product_attention(
-            *jnp.unstack(projected, axis=2),
+            queries,
+            keys,
+            values,
             bias=by_age[None, :, jnp.clip(past.ages, 0, AGES - 1)],
             mask=past.in_trip.swapaxes(0, 1)[:, None],
         )

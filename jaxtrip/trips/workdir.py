@@ -22,7 +22,7 @@ from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.core.workdir import LOG, RUN, reading, with_tuples
 from jaxtrip.data.hashes import target_hashes
 from jaxtrip.data.schema import Schema
-from jaxtrip.data.tables import write_table
+from jaxtrip.data.writing import write_table
 from jaxtrip.trips.config import FOLDS, Config
 from jaxtrip.trips.counts import routes_of
 from jaxtrip.trips.dataset import Dataset
@@ -139,8 +139,7 @@ class Workdir:
             table = pd.read_csv(file, dtype=str, keep_default_na=False)
             if len(table) != self.data["held_out"][fold]:
                 raise ValueError("rows are missing")
-            ranks = table.filter(regex="^(stays$|rank_)").astype(int)
-            return table.assign(**dict(ranks.items()))
+            return table.astype(dict.fromkeys(table.filter(regex="^(stays$|rank_)").columns, int))
 
     @contextlib.contextmanager
     def claiming(self, folds: Sequence[int | Refit]) -> Iterator[None]:
@@ -183,12 +182,12 @@ class Workdir:
                 scratch.write_text(json.dumps(values))
         legacy = dataset.legacy
         for name, make, inherited in (
-            (_ROUTES, routes_of, legacy and legacy.routes),
-            (_TARGETS, hash_targets, legacy and legacy.targets),
+            (_ROUTES, routes_of, [legacy.routes] if legacy else []),
+            (_TARGETS, hash_targets, [legacy.targets] if legacy else []),
         ):
             if not (self.path / name).exists():
                 with replacing(self.path / name) as scratch:
-                    arrays: dict[Any, Any] = dict(pd.concat([make(dataset), inherited]).items())
+                    arrays: dict[Any, Any] = dict(pd.concat([make(dataset), *inherited]).items())
                     np.savez(scratch, **arrays)
 
     def _require_same(self, wanted: "Workdir") -> None:

@@ -1,11 +1,16 @@
+import gzip
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import jaxtrip
 from jaxtrip import JaxtripError
 from jaxtrip.data.hashes import fingerprint, target_hashes
 from jaxtrip.data.schema import BOOKINGS
 from jaxtrip.data.stays import read_stays
+from jaxtrip.data.writing import write_table
 from tests.helpers import bookings
 
 
@@ -44,6 +49,9 @@ SAVED_AS = {
     "zones": lambda frame: csv(dated(frame, "%Y-%m-%dT23:30:00-08:00")),
     "day first": lambda frame: csv(dated(frame, "%d.%m.%Y")),
     "month first": lambda frame: csv(dated(frame, "%m/%d/%y 2:00 PM")),
+    "old macs": lambda frame: csv(frame, lineterminator="\r"),
+    "a title with a quote": lambda frame: 'Exported from "bookings\n' + csv(frame),
+    "duplicates": lambda frame: csv(pd.concat([frame, frame[1:3]])),
     "named month": lambda frame: csv(dated(frame, "%d %b %Y")),
     "compact dates": lambda frame: csv(dated(frame, "%Y%m%d")),
 }
@@ -102,7 +110,9 @@ def test_bad_files_name_the_cause(clean, spoil, message, tmp_path):
         read(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.csv.zip", "a.tar.gz", "a.parquet"])
+@pytest.mark.parametrize(
+    "name", ["a.csv", "a.csv.gz", "a.csv.zip", "a.tar.gz", "a.parquet", "a.xlsx"]
+)
 def test_junk_bytes_are_refused(name, tmp_path):
     (tmp_path / name).write_bytes(np.random.default_rng(0).bytes(500))
     with pytest.raises(JaxtripError, match=name):
@@ -110,8 +120,85 @@ def test_junk_bytes_are_refused(name, tmp_path):
 
 
 def test_ambiguous_dates_are_refused():
-    with pytest.raises(JaxtripError, match="day-first or month-first"):
-        read(dated(bookings({"t": [1, 2]}, start="2016-02-01"), "%d/%m/%Y"))
+    clean = bookings({"t": [1, 2]}, start="2016-02-01")
+    ambiguous = dated(clean, "%d/%m/%Y")
+    with pytest.raises(JaxtripError, match=r"day-first or month-first.*--date_order"):
+        read(ambiguous)
+    with jaxtrip.date_order("day_first"):
+        assert fingerprint(read(ambiguous)) == fingerprint(read(clean))
+    with jaxtrip.date_order("month_first"):
+        assert read(ambiguous).frame["checkin"][1] == pd.Timestamp(2016, 2, 2)
+        assert read(ambiguous).frame["checkin"][0] == pd.Timestamp(2016, 1, 2)
+    assert fingerprint(read(ambiguous.assign(booked="25/12/2015"))) == fingerprint(read(clean))
+
+
+def test_unicode_text_and_a_workbook_read_like_the_frame(clean, tmp_path):
+    (tmp_path / "a.txt").write_text(csv(clean, sep="\t"), encoding="utf-16")
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="xlsxwriter") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="Notes")
+        typed = clean.astype(dict.fromkeys(BOOKINGS.dates, "datetime64[ns]"))
+        typed.to_excel(book, startrow=3, startcol=1, index=False)
+    for name in ("a.txt", "a.xlsx"):
+        pd.testing.assert_frame_equal(read(tmp_path / name).frame, read(clean).frame)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.xlsx", "a.parquet"])
+def test_what_is_written_comes_back_and_is_no_formula(name, tmp_path):
+    ids = ["007", "1234567890123456789", "NA", "-5", "-a_b", "=1+1", "@x", "+1+cmd|x", "{=A1}"]
+    write_table(bookings({"t": ids}), tmp_path / name)
+    assert read(tmp_path / name).items.tolist() == ids
+    if name == "a.csv":
+        cells = pd.read_csv(tmp_path / name, dtype=str, keep_default_na=False)["city_id"].tolist()
+        assert cells == [*ids[:5], "'=1+1", "'@x", "'+1+cmd|x", "{=A1}"]
+    if name == "a.xlsx":
+        assert b"<f" not in zipfile.ZipFile(tmp_path / name).read("xl/worksheets/sheet1.xml")
+
+
+def test_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path):
+    bookings({"t": [1, 1234567890123456]}).to_excel(tmp_path / "a.xlsx", engine="xlsxwriter")
+    for source in (tmp_path / "a.xlsx", bookings({"t": ["1", "1.23457E+18"]})):
+        with pytest.raises(JaxtripError, match="lost digits"):
+            read(source)
+
+
+def test_what_is_set_aside_or_odd_is_counted(capsys):
+    frame = bookings({"t": [1, 2, 3]})
+    frame.loc[0, "checkout"] = "2016-08-03"
+    assert read(pd.concat([frame, frame[1:]])).items.tolist() == ["1", "2", "3"]
+    assert capsys.readouterr().err.splitlines() == [
+        "set aside 2 rows that repeat another",
+        "kept 1 stays that overlap the one before",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text + "x" * 5_000_000, "a line is past the limit"),
+        (lambda text: text.replace("\n", "," * 2000 + "\n"), "2,008 columns"),
+        (lambda text: text.replace(",55,", f",{'5' * 100_001},"), "row 5, column city_id.*limit"),
+    ],
+)
+def test_input_past_a_limit_is_refused(clean, spoil, message, tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(spoil(csv(clean)).encode()))
+    with pytest.raises(JaxtripError, match=message):
+        read(tmp_path / "a.csv.gz")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_row_order_and_renamed_ids_do_not_change_what_is_read(world, seed):
+    frame, rng = world.train.drop_duplicates(["utrip_id", "checkin"]), np.random.default_rng(seed)
+    renamed, back = frame.sample(frac=1, random_state=seed), {}
+    for name in ("utrip_id", "city_id"):
+        old = frame[name].astype("str").unique()
+        back[name] = dict(zip([f"x{n}" for n in rng.permutation(len(old))], old, strict=True))
+        renamed[name] = renamed[name].astype("str").map({v: k for k, v in back[name].items()})
+    found = read(renamed).frame.astype(object)
+    found = found.assign(
+        **{name: found[name].map(own).astype(object) for name, own in back.items()}
+    )
+    found = found.sort_values("utrip_id", kind="stable", ignore_index=True)
+    pd.testing.assert_frame_equal(found, read(frame).frame.astype(object))
 
 
 def test_ids_that_a_float_has_rounded_are_refused():

@@ -17,6 +17,7 @@ MODELS = {
     "gru": Config(width=16),
     "lstm": Config(cell="lstm", width=16),
     "best": Config.preset("best", width=16),
+    "transformer": Config(cell="transformer", width=16, layers=1),
 }
 
 

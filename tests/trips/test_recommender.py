@@ -7,12 +7,7 @@ import scipy.special
 import jaxtrip
 from jaxtrip import JaxtripError
 from jaxtrip.trips.model import Steps
-from tests.helpers import TINY, bookings
-
-
-@pytest.fixture(scope="module")
-def one_fold(world, tmp_path_factory):
-    return jaxtrip.train(world.train, TINY, fold=0, workdir=tmp_path_factory.mktemp("one"))
+from tests.helpers import bookings
 
 
 def test_recommendations_are_distinct_real_cities_in_the_callers_ids(world, trained):

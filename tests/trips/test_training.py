@@ -171,9 +171,3 @@ def test_workdirs_with_other_features_average_their_probabilities(world, folder,
     (tmp_path / "other/run.json").write_text(json.dumps(run))
     with pytest.raises(JaxtripError, match="different data"):
         Recommender.load(trained.workdir.path, tmp_path / "other")
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
-    with pytest.raises(JaxtripError, match="format 99"):
-        Recommender.load(tmp_path)

@@ -12,7 +12,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.data.tables import write_table
+    from jaxtrip.data.writing import write_table
 
     model = shared.load(values)
     write_table(model.hotels(), values.output)

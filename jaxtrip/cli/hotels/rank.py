@@ -15,7 +15,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.data.tables import write_table
+    from jaxtrip.data.writing import write_table
 
     model = shared.load(values, values.events, values.candidates)
     table = model.rank(values.events, values.candidates)

@@ -1,0 +1,96 @@
+"""Do time and memory grow linearly, and does one bot session slow the rest? Generated data.
+
+Each size runs in a fresh process. Peak memory is the process's, up to the end of that stage.
+"""
+
+import argparse
+import concurrent.futures
+import multiprocessing
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import pandas as pd
+
+import jaxtrip
+from jaxtrip import hotels
+from jaxtrip.data.stays import read_stays
+from jaxtrip.hotels.config import method_named
+from jaxtrip.hotels.fitting import fit
+from jaxtrip.trips.crossval import CrossValidator
+from jaxtrip.trips.dataset import load_dataset
+from jaxtrip.trips.model import TripModel
+from jaxtrip.trips.questions import next_stays
+from jaxtrip.trips.scoring import Member, Scorer
+
+CONFIG = jaxtrip.Config(softmax="sampled")
+TABLES = {"types": "inquiries", "concepts": "reviews", "queries": "searches"}
+
+
+def apart(function, *arguments):
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(function, *arguments).result()
+
+
+def timed(results, stage, function):
+    started = time.perf_counter()
+    value = function()
+    results[f"{stage}, s"] = time.perf_counter() - started
+    results[f"{stage}, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return value
+
+
+def write_trips(folder, scale, has_bot):
+    world = jaxtrip.generate(scale)
+    days = pd.date_range("1990-01-01", periods=10_001)
+    bot = world.train[:10_000].assign(utrip_id="bot", checkin=days[:-1], checkout=days[1:])
+    for name, own in (("train", world.train), ("test", world.test)):
+        pd.concat([own, bot[: 10_000 * has_bot]]).to_csv(folder / f"{name}.csv", index=False)
+
+
+def trips(folder):
+    results = {}
+    dataset = timed(results, "reading", lambda: load_dataset(folder / "train.csv", CONFIG))
+    validator = CrossValidator(dataset, CONFIG, 1, jax.local_devices())
+    validator.start([0])
+    (state,) = timed(results, "an epoch", lambda: validator.run_epoch(1, lambda steps: None))
+    weights = {"params": state.params, "counts": dataset.counts(0)}
+    scorer = Scorer([Member(TripModel(CONFIG, dataset.features, dataset.sizes), weights)])
+
+    def predict():
+        stays = read_stays(folder / "test.csv")
+        codes = dataset.features.encode(stays, dataset.vocabularies)
+        scorer.rank({dataset.features: codes}, next_stays(stays), 4)
+
+    timed(results, "prediction", predict)
+    return {"stays": len(dataset.stays), "cities": dataset.sizes[0] - 1} | results
+
+
+def one_method(method, size):
+    world, results = hotels.HotelWorld(markets=20 * size, sessions=20_000 * size), {}
+    table = getattr(world, TABLES.get(method, "clicks"))
+    catalog = None if method == "queries" else world.catalog
+    timed(results, "fit", lambda: fit(table, method_named(method, epochs=2), catalog=catalog))
+    return {"rows": len(table)} | results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", default=["1", "bot", "10", "hotels"], help="scales, bot or hotels"
+    )
+    for part in parser.parse_args().only:
+        if part == "hotels":
+            runs = [(own, size) for own in ("als", "bpr", *TABLES) for size in (1, 10)]
+            rows = {own: apart(one_method, *own) for own in runs}
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                apart(write_trips, Path(folder), 1 if part == "bot" else float(part), part == "bot")
+                rows = {part: apart(trips, Path(folder))}
+        print(pd.DataFrame(rows).T.round(2).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
