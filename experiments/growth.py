@@ -42,12 +42,16 @@ def timed(results, stage, function):
     return value
 
 
-def write_trips(folder, scale, has_bot):
-    world = jaxtrip.generate(scale)
-    days = pd.date_range("1990-01-01", periods=10_001)
+def write_trips(folder, copies, has_bot):
+    """The catalogue stays the challenge's: ranking takes time for each trip and each city."""
+    world, days = jaxtrip.generate(1), pd.date_range("1990-01-01", periods=10_001)
     bot = world.train[:10_000].assign(utrip_id="bot", checkin=days[:-1], checkout=days[1:])
     for name, own in (("train", world.train), ("test", world.test)):
-        pd.concat([own, bot[: 10_000 * has_bot]]).to_csv(folder / f"{name}.csv", index=False)
+        header, rows = own.assign(utrip_id="#" + own["utrip_id"]).to_csv(index=False).split("\n", 1)
+        with (folder / f"{name}.csv").open("w") as file:
+            file.write(f"{header}\n")
+            file.writelines(rows.replace("#", f"{copy}-") for copy in range(copies))
+            file.write(bot[own.columns][: 10_000 * has_bot].to_csv(index=False, header=False))
 
 
 def trips(folder):
@@ -79,7 +83,7 @@ def one_method(method, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", nargs="+", default=["1", "bot", "10", "hotels"], help="scales, bot or hotels"
+        "--only", nargs="+", default=["1", "bot", "10", "hotels"], help="sizes, bot or hotels"
     )
     for part in parser.parse_args().only:
         if part == "hotels":
@@ -87,7 +91,7 @@ def main():
             rows = {own: apart(one_method, *own) for own in runs}
         else:
             with tempfile.TemporaryDirectory() as folder:
-                apart(write_trips, Path(folder), 1 if part == "bot" else float(part), part == "bot")
+                apart(write_trips, Path(folder), 1 if part == "bot" else int(part), part == "bot")
                 rows = {part: apart(trips, Path(folder))}
         print(pd.DataFrame(rows).T.round(2).to_string(), flush=True)
 

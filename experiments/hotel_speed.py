@@ -36,6 +36,8 @@ def ours(train, test, epochs):
 
 
 def gensim(train, test, epochs):
+    # It takes integer tokens for row numbers.
+    train, test = (own.astype({"item_id": "str"}) for own in (train, test))
     sessions = train.sort_values("step").groupby("session_id")["item_id"].agg(list).tolist()
     started = time.perf_counter()
     model = Word2Vec(sessions, epochs=epochs, **TUNED, **SKIP_GRAM)

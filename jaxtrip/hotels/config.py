@@ -51,6 +51,8 @@ class SkipGram(Method):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Item2Vec(SkipGram):
     name = "item2vec"
+    learning_rate: float = _rate(0.4)
+    decay: float = _decay(0.12)
     alignment: float = setting(0.1, "With align_to, the weight of the distance to it.", least=0)
 
 
@@ -65,7 +67,7 @@ class Listing2Vec(Item2Vec):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hotel2Vec(Listing2Vec):
     name = "hotel2vec"
-    decay: float = _decay(0.025)
+    decay: float = _decay(0.035)
     amenity_width: int = setting(15, "Width of the amenity vector.", least=1, most=1024)
     geo_width: int = setting(5, "Width of the geographic vector.", least=1, most=1024)
     click_dropout: float = setting(

@@ -103,7 +103,7 @@ def initial_table(rng: np.random.Generator, rows: int, width: int) -> np.ndarray
 def market_decays(decay: float, market_of: np.ndarray, in_use: np.ndarray) -> np.ndarray:
     """Less in markets of over 100 hotels, where it takes longer vectors to single a few out."""
     sizes = np.maximum(np.bincount(market_of, in_use), 100)
-    return (decay * (sizes / 100) ** -0.35).astype(np.float32)
+    return (decay * (sizes / 100) ** -0.4).astype(np.float32)
 
 
 def _step(loss: Loss, rate: float, state: PyTree, rows: PyTree, data: Any) -> tuple[PyTree, Array]:
