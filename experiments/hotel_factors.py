@@ -10,6 +10,7 @@ import threadpoolctl
 from scipy.sparse import csr_matrix
 
 from jaxtrip import hotels
+from jaxtrip.hotels import als
 from jaxtrip.hotels.fitting import fit
 
 OURS = {
@@ -19,30 +20,30 @@ OURS = {
 }
 DEFAULT = hotels.ALS()
 PEERS = {
-    "implicit als, its defaults": lambda: implicit.als.AlternatingLeastSquares(random_state=0),
-    "implicit als, our settings": lambda: implicit.als.AlternatingLeastSquares(
+    "implicit als, its defaults": lambda _: implicit.als.AlternatingLeastSquares(random_state=0),
+    "implicit als, our settings": lambda matrix: implicit.als.AlternatingLeastSquares(
         DEFAULT.width,
-        DEFAULT.decay,
+        als.penalty(DEFAULT, matrix),
         1 + DEFAULT.confidence,
         iterations=DEFAULT.epochs,
         random_state=0,
     ),
-    "implicit bpr": lambda: implicit.bpr.BayesianPersonalizedRanking(random_state=0),
+    "implicit bpr": lambda _: implicit.bpr.BayesianPersonalizedRanking(random_state=0),
 }
 
 
-def peer(model, train, asked, markets, owner, item):
+def peer(make, train, asked, markets, owner, item):
     """Its own `recommend` and fold-in. Its BPR has no fold-in, so gets the hotels' mean vector."""
     train = train.drop_duplicates([owner, item])
     (rows, _), (columns, ids) = pd.factorize(train[owner]), pd.factorize(train[item])
     matrix = csr_matrix((np.ones(len(rows), "f"), (rows, columns)))
-    started = time.perf_counter()
+    model, started = make(matrix), time.perf_counter()
     model.fit(matrix, show_progress=False)
     seconds = time.perf_counter() - started
 
     def score(known, offered):
         given, rivals = ids.get_indexer(known), ids.get_indexer(offered)
-        if not hasattr(model, "recalculate_user"):
+        if "Bayesian" in type(model).__name__:
             user = np.append(model.item_factors[given, :-1].mean(axis=0), 1)
             return model.item_factors[rivals] @ user
         row = csr_matrix((np.ones(len(given), "f"), (0 * given, given)), shape=(1, len(ids)))
@@ -69,7 +70,7 @@ def compare(arguments, name, train, test, catalog, columns):
     asked = shared.questions(test, *columns)
     with threadpoolctl.threadpool_limits(1, "blas"):
         for label, make in PEERS.items():
-            seconds[label], ranks[label] = peer(make(), train, asked, markets, owner, item)
+            seconds[label], ranks[label] = peer(make, train, asked, markets, owner, item)
     shared.publish(arguments, f"factors_{name}", ranks, "als", seconds=pd.Series(seconds))
     own = {label: ranks[label] for label in ("bpr, global negatives", "bpr")}
     shared.publish(arguments, f"negatives_{name}", own, "bpr, global negatives")

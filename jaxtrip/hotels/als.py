@@ -76,16 +76,21 @@ def solve(
     return jax.lax.fori_loop(0, steps, step, (start, -slope, -slope))[0], loss
 
 
+def penalty(config: ALS, counts: csr_array) -> float:
+    """It grows with the data, or the factors would be spent on knowing popular hotels by heart."""
+    return float(config.decay * counts.sum() / len(np.unique(counts.indices)))
+
+
 def fit(config: ALS, lesson: Lesson) -> Embedding:
     users, counts = histories(lesson)
-    rng = np.random.default_rng([config.seed, 0])
+    rng, decay = np.random.default_rng([config.seed, 0]), penalty(config, counts)
     of_users, of_hotels = (
         jax.device_put(Entries.of(csr_array(own), config.confidence)) for own in (counts, counts.T)
     )
 
     def one_epoch(state: PyTree, _: np.random.Generator) -> tuple[PyTree, float]:
-        people, _ = solve(state["users"], state["hotels"], of_users, config.decay, _GRADIENT_STEPS)
-        hotels, loss = solve(state["hotels"], people, of_hotels, config.decay, _GRADIENT_STEPS)
+        people, _ = solve(state["users"], state["hotels"], of_users, decay, _GRADIENT_STEPS)
+        hotels, loss = solve(state["hotels"], people, of_hotels, decay, _GRADIENT_STEPS)
         return {"users": people, "hotels": hotels}, float(loss) / counts.nnz
 
     learned = lesson.inventory.counts > 0
@@ -95,7 +100,7 @@ def fit(config: ALS, lesson: Lesson) -> Embedding:
     }
     state = lesson.epochs.run(state, config.epochs, config.seed, one_epoch)
     vectors, bias = state["hotels"], config.popularity * lesson.inventory.log_counts
-    inverse = np.linalg.inv(vectors.T.astype(float) @ vectors + config.decay * np.eye(config.width))
+    inverse = np.linalg.inv(vectors.T.astype(float) @ vectors + decay * np.eye(config.width))
     own = {"inverse": inverse}
     return Embedding.of(
         vectors, None, bias, learned, terms=users, term_vectors=state["users"], own=own

@@ -12,7 +12,7 @@ from jaxtrip.core.sparse import count_pairs, shares
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import BPR
 from jaxtrip.hotels.descent import Batch, descend, initial_table, market_decays
-from jaxtrip.hotels.embedding import Embedding, Lesson
+from jaxtrip.hotels.embedding import Embedding, Lesson, pooled
 from jaxtrip.hotels.inventory import Inventory
 from jaxtrip.hotels.sampling import Negatives
 from jaxtrip.hotels.users import histories
@@ -65,7 +65,7 @@ def fit(config: BPR, lesson: Lesson) -> Embedding:
     # Triples see only differences between rivals, so their mean is free. At zero, the loss's first
     # gradient for a new user points to the mean of that user's hotels.
     hotels = params["hotels"] - centres[markets]
-    ways = shares(counts.sign()) @ hotels
+    ways = pooled(counts.sign()) @ hotels
     own = {"scale": float((ways * params["users"]).sum() / (np.square(ways).sum() + 1e-20))}
     return Embedding.of(
         hotels, None, bias, learned, terms=users, term_vectors=params["users"], own=own

@@ -80,7 +80,7 @@ class ALS(Method):
     name = "als"
     width: int = _width(64)
     epochs: int = _epochs(10)
-    decay: float = setting(40.0, "Penalty on the vectors' squared length.", above=0)
+    decay: float = setting(9.0, "Penalty on the vectors' squared length.", above=0)
     popularity: float = _prior(0.04)
     confidence: float = setting(50.0, "Each session with a hotel adds this confidence.", least=0)
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
-from jaxtrip.core.sparse import shares
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
@@ -57,7 +56,7 @@ class Embedding:
         return np.hstack([contexts, vectors]) / 2 if contexts.shape[1] else vectors
 
     def mean_profiles(self, interests: csr_array) -> np.ndarray:
-        weights = shares(self.embedded_only(interests))
+        weights = pooled(self.embedded_only(interests))
         return self.as_profile(weights @ self.vectors, weights @ self.contexts)
 
     def embedded_only(self, interests: csr_array) -> csr_array:
@@ -84,6 +83,12 @@ class Lesson:
         assert self.source is not None
         rows = self.source.reindex([None, *self.inventory.hotels.values])
         return rows.fillna(0).to_numpy(np.float32), rows.notna().all(axis=1).to_numpy()
+
+
+def pooled(interests: csr_array) -> csr_array:
+    """Weights between a mean and a sum: more clicks are more evidence, but not independent."""
+    sizes = np.maximum(interests.sum(axis=1), 1)
+    return csr_array(diags_array(sizes**-0.7) @ interests)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

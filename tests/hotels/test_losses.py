@@ -84,7 +84,8 @@ def test_folding_in_equals_a_dense_solve(fitted, clicks):
     config = model.config
     learned = model.hotels().query("origin == 'learned'")["item_id"]
     vectors, seen = model.vectors().loc[learned].to_numpy(float), np.arange(len(learned)) < clicks
-    user = dense_solve(seen[None] * 1.0, vectors, config.confidence, config.decay)[0]
+    decay = config.decay * model.hotels().query("sessions > 0")["sessions"].mean()
+    user = dense_solve(seen[None] * 1.0, vectors, config.confidence, decay)[0]
     events = pd.DataFrame({"session_id": 0, "step": range(clicks), "item_id": learned[:clicks]})
     candidates = pd.DataFrame({"session_id": 0, "item_id": learned})
     found = model.rank(events, candidates).sort_values("position")["affinity"]
