@@ -48,7 +48,7 @@ def define_k(values: flags.FlagValues, default: int = K) -> None:
 
 
 def define_date_order(values: flags.FlagValues) -> None:
-    meaning = "day_first or month_first, for a table whose dates could be either."
+    meaning = "For a table whose dates could be either."
     flags.DEFINE_enum("date_order", None, ["day_first", "month_first"], meaning, values)
 
 

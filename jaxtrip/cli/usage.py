@@ -12,7 +12,7 @@ def describe(name: str, commands: Mapping[str, ModuleType], values: flags.FlagVa
     lines += [str(commands[name].__doc__), "", "flags:"]
     for flag in (values[flag_name] for flag_name in values):
         if flag.boolean:
-            spelling = f"--{flag.name}" + f", --no{flag.name}" * bool(flag.default)
+            spelling = f"--{flag.name}" + f", --no{flag.name}" * (flag.default is not False)
         else:
             spelling = (
                 f"--{flag.name}={'...' if flag.default in (None, [], (), '') else flag.default}"

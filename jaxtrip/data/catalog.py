@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import note
 from jaxtrip.core.sparse import count_pairs, spread
-from jaxtrip.data.columns import amount_column, list_column, text_column
+from jaxtrip.data.columns import list_column, number_column, text_column
 from jaxtrip.data.tables import Source, Table, read_table
 
 _ID = ("item_id", "hotel_id", "listing_id", "id_listing", "hotel", "id")
@@ -67,7 +67,7 @@ def read_catalog(source: Source) -> Catalog:
         if name in _TEXT:
             frame[name] = text_column(table, column).astype("str")
             continue
-        frame[name], (least, most) = amount_column(table, column), _RANGES.get(name, (None, None))
+        frame[name], (least, most) = number_column(table, column), _RANGES.get(name, (None, None))
         if least is not None:
             outside = (frame[name] < least) | (frame[name] > most)
             table.refuse(outside, column, f"is outside {least} to {most}")

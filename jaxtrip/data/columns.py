@@ -58,20 +58,31 @@ def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
 
 
 def number_column(table: Table, column: str) -> pd.Series:
-    """Floats, with NaN for an empty cell."""
-    return _numbers(table, column, *distinct_values(table, column))
+    """Floats, with NaN for an empty cell. $1,250.00, 95% and 1.250,5 are numbers too.
 
-
-def amount_column(table: Table, column: str) -> pd.Series:
-    """Like `number_column`, but $1,250.00 and 95% are numbers too."""
+    What a comma means is decided from the whole column.
+    """
     codes, spellings = distinct_values(table, column)
     bare = spellings.str.replace(r"^[A-Z]{0,3}\s*[$€£¥]\s*|\s*[$€£¥%]$", "", regex=True)
-    grouped = bare.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-    return _numbers(table, column, codes, bare.mask(grouped, bare.str.replace(",", "")))
-
-
-def _numbers(table: Table, column: str, codes: np.ndarray, spellings: pd.Series) -> pd.Series:
-    values = pd.to_numeric(spellings, errors="coerce").to_numpy(float)
+    if (has_comma := bare.str.contains(",")).any():
+        groups, is_decimal = (
+            (
+                bare.str.fullmatch(rf"-?(\d+|[1-9]\d?\d?(\{between}\d{{3}})+)(\{point}\d*)?")
+                | (bare == "")
+            ).all()
+            for between, point in (",.", ".,")
+        )
+        if groups and is_decimal and not spellings.str.contains("[$£¥]").any():
+            table.refuse(
+                np.append(has_comma, False)[codes],
+                column,
+                "could be thousands or a decimal: write 1234.5",
+            )
+        if groups:
+            bare = bare.str.replace(",", "")
+        elif is_decimal:
+            bare = bare.str.replace(".", "").str.replace(",", ".")
+    values = pd.to_numeric(bare, errors="coerce").to_numpy(float)
     bad = ~np.isfinite(values) & (spellings != "").to_numpy()
     table.refuse(np.append(bad, False)[codes], column, "is not a number such as 1234.5")
     return pd.Series(np.append(values, np.nan)[codes])

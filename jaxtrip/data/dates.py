@@ -71,6 +71,8 @@ def time_column(table: Table, column: str, *, required: bool = True) -> pd.Serie
         values = date_columns(table, [column])[column]
     if values.dtype.kind == "M":
         return values.astype("datetime64[us]")
+    if values.between(20_000, 80_000).all():
+        table.fail(0, column, "could be a spreadsheet's count of days: save it as a date")
     # The largest unit that keeps them before the year 5000.
     thousands = int(np.searchsorted([1e11, 1e14, 1e17], values.abs().max()))
     micros = values.to_numpy(float) * 1000.0 ** (2 - thousands)

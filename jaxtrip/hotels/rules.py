@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.columns import amount_column, text_column
+from jaxtrip.data.columns import number_column, text_column
 from jaxtrip.data.dates import date_columns
 from jaxtrip.data.events import Action, Events
 from jaxtrip.data.schema import tidy_header
@@ -36,7 +36,7 @@ class Rule:
         if len(self.columns) == 2:
             start, end = date_columns(table, self.columns, required=False).values()
             return (end - start).dt.days.astype(float)
-        return (amount_column if self.edges else text_column)(table, self.columns[0])
+        return (number_column if self.edges else text_column)(table, self.columns[0])
 
     def label(self, values: pd.Series) -> np.ndarray:
         if not self.edges:

@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 from jaxtrip.core.metrics import summarise
 
@@ -137,6 +138,8 @@ def coverage(caption: str, runs: Mapping[str, pd.Series], catalogue: int) -> Plo
         axes.set(
             xscale="log", xlabel="the most frequent items", ylabel="their share of all entries"
         )
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_formatter("")
         _legend(axes, lines, title=f"Share of {catalogue:,} items")
     return plot
 
@@ -152,7 +155,8 @@ def embedding_map(caption: str, vectors: np.ndarray, groups: pd.Series) -> Plot:
         max_iter=500,
         random_state=0,
     )
-    spots, largest = layout.fit_transform(vectors), groups.value_counts().index[:_COLOURS]
+    with threadpool_limits(1):  # Its threads crawl when a core is busy, as with training.
+        spots, largest = layout.fit_transform(vectors), groups.value_counts().index[:_COLOURS]
     with _drawing(plot := Plot(caption), height=4) as axes:
         axes.scatter(*spots[~groups.isin(largest)].T, s=5, c="silver" if len(largest) else "C0")
         dots = {str(name): axes.scatter(*spots[groups == name].T, s=7) for name in largest}

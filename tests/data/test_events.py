@@ -32,6 +32,8 @@ def test_bad_events_are_named():
     frame = pd.DataFrame({"session_id": [1], "step": 1, "item_id": 1, "action": "teleport"})
     with pytest.raises(JaxtripError, match="row 0, column action: 'teleport' is not an action"):
         read_events(frame)
+    with pytest.raises(JaxtripError, match="count of days"):
+        read_events(frame.assign(action="click", time=45123.5))
     with pytest.raises(JaxtripError, match=r"no column step or timestamp.*--order_column"):
         read_events(frame.drop(columns="step"))
 
@@ -53,12 +55,20 @@ def test_a_catalog_as_people_spell_it():
         [1, 0, 1],
     ]
     for column, cell, problem in [
-        ("price", "1.250,00", "not a number"),
+        ("price", "1,250", "thousands or a decimal"),
         ("lat", 91, "outside"),
         ("id", 1, "twice"),
     ]:
         with pytest.raises(JaxtripError, match=problem):
             read_catalog(frame.assign(**{column: cell}))
+
+
+@pytest.mark.parametrize(
+    "prices", [["1.250,5", "3,25"], ["1,250.5", "3.25"], ["1250,50 €", "3,250"], ["1250.5", "3.25"]]
+)
+def test_a_column_tells_what_its_commas_mean(prices):
+    catalog = read_catalog(pd.DataFrame({"id": [1, 2], "price": prices}))
+    assert catalog.frame["price"].tolist() == [1250.5, 3.25]
 
 
 def test_the_real_files_load_as_they_are_spelled(real_data):
