@@ -1,6 +1,7 @@
 """Do time and memory grow linearly, and does one bot session slow the rest? Generated data.
 
-Each size runs in a fresh process. Peak memory is the process's, up to the end of that stage.
+The model is small, so that its arithmetic hides nothing else. Each size runs in a fresh process.
+Times are processor seconds, and memory is the peak up to the end of that stage.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from jaxtrip.trips.model import TripModel
 from jaxtrip.trips.questions import next_stays
 from jaxtrip.trips.scoring import Member, Scorer
 
-CONFIG = jaxtrip.Config(softmax="sampled")
+CONFIG = jaxtrip.Config(softmax="sampled", width=32, layers=1, negatives=512)
 TABLES = {"types": "inquiries", "concepts": "reviews", "queries": "searches"}
 
 
@@ -35,9 +36,9 @@ def apart(function, *arguments):
 
 
 def timed(results, stage, function):
-    started = time.perf_counter()
+    started = time.process_time()
     value = function()
-    results[f"{stage}, s"] = time.perf_counter() - started
+    results[f"{stage}, s"] = time.process_time() - started
     results[f"{stage}, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return value
 

@@ -90,3 +90,12 @@ def peer_ranks(asked, counts, markets, score):
         scores = score(known, candidates) if known else np.zeros(len(candidates))
         ranks.append(list(np.argsort(-scores, kind="stable")).index(candidates.index(answer)) + 1)
     return np.array(ranks)
+
+
+def run_parts(question, *functions):
+    """Runs each function, or those named by --only."""
+    parts, own = {function.__name__: function for function in functions}, parser(question)
+    own.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    arguments = own.parse_args()
+    for name in arguments.only:
+        parts[name](arguments)

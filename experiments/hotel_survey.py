@@ -169,14 +169,5 @@ def queries(arguments):
         shared.publish(arguments, f"queries_{letters}_letters", ranks, "prefix matching")
 
 
-def main():
-    parts = {own.__name__: own for own in (types, concepts, queries)}
-    parser = shared.parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        parts[name](arguments)
-
-
 if __name__ == "__main__":
-    main()
+    shared.run_parts(__doc__, types, concepts, queries)

@@ -131,14 +131,5 @@ def live(arguments):
     )
 
 
-def main():
-    parts = {own.__name__: own for own in (ablation, enriched, coverage, alignment, live)}
-    parser = shared.parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        parts[name](arguments)
-
-
 if __name__ == "__main__":
-    main()
+    shared.run_parts(__doc__, ablation, enriched, coverage, alignment, live)

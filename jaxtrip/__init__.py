@@ -1,9 +1,9 @@
 """Travel recommendation in JAX."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jaxtrip import hotels
+from jaxtrip.core import lazy
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.schema import Columns
 from jaxtrip.trips.config import Config
@@ -30,7 +30,6 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that `jaxtrip --help` does not wait for JAX.
 _HOMES = {
     "Cluster": "core.cluster",
     "Recommender": "trips.recommender",
@@ -40,13 +39,5 @@ _HOMES = {
     "score": "trips.submission",
     "train": "trips.training",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'jaxtrip' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jaxtrip.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy.attributes(__name__, _HOMES)
+__dir__ = __all__.copy

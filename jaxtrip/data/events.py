@@ -114,6 +114,11 @@ class Events:
             rows, positions, entries.iloc[(np.cumsum(lengths) - lengths)[own][rows] + positions]
         )
 
+    def latest(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Marks the last `count` of each session among `rows`, which are in order."""
+        sessions = self.session_of_row[rows]
+        return np.searchsorted(sessions, sessions, side="right") - np.arange(len(rows)) <= count
+
     def up_to(self, rows: np.ndarray, longest: int, searches: np.ndarray | None = None) -> "Events":
         """A session for each of `rows`: at most `longest` events before it, and then a search.
 

@@ -1,8 +1,8 @@
 """Where to stay? Hotel embeddings from clicks, bookings, reviews and searches."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from jaxtrip.core import lazy
 from jaxtrip.data.schema import EventColumns
 from jaxtrip.hotels.config import (
     ALS,
@@ -38,7 +38,6 @@ __all__ = [
     "load",
 ]
 
-# Imported on first use, so that `jaxtrip --help` does not wait for JAX.
 _HOMES = {
     "HotelRecommender": "hotels.recommender",
     "HotelWorld": "data.hotel_world",
@@ -47,13 +46,5 @@ _HOMES = {
     "fit": "hotels.fitting",
     "load": "hotels.fitting",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'jaxtrip.hotels' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jaxtrip.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy.attributes(__name__, _HOMES)
+__dir__ = __all__.copy

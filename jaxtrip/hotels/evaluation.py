@@ -128,6 +128,7 @@ def _bookings(model: Model, ranking: dict[str, np.ndarray], events: Events) -> p
     """Airbnb's measure. At 0 clicks before, every event before the booking is known."""
     interests = np.flatnonzero(events.is_interest)
     booked = np.flatnonzero(events.actions[interests] == Action.BOOKING)
+    booked = booked[events.latest(interests[booked], live.MOMENTS)]
     booked, before = booked.repeat(_CLICKS_BEFORE), np.tile(np.arange(_CLICKS_BEFORE), len(booked))
     targets, moments = interests[booked], interests[np.maximum(booked - before, 0)]
     kept = (booked >= before) & (events.session_of_row[moments] == events.session_of_row[targets])

@@ -14,6 +14,8 @@ from jaxtrip.hotels.model import Model
 
 RECENT = 50
 """The most earlier events that a past moment of a session is judged by."""
+MOMENTS = 100
+"""The most moments of one session to learn from or score, so that a bot cannot swamp the rest."""
 _SKIP_WEIGHT = 0.5
 
 

@@ -51,6 +51,7 @@ def fit(model: Model, events: Events, refit: Callable[[Events], Model]) -> dict[
     """
     rng, codes = np.random.default_rng(model.config.seed), model.inventory.encode(events)
     rows = np.unique(events.shown.rows)
+    rows = rows[events.latest(rows, live.MOMENTS)]
     rows = np.sort(rng.permutation(rows[events.is_interest[rows]])[:_MOST_LISTS])
     if len(rows) < _FEWEST_LISTS or len(events.starts) < _FEWEST_LISTS:
         return {}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from jaxtrip.core import workdir
+from jaxtrip.core import checkpoints, workdir
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import replacing
 from jaxtrip.core.vocabulary import Vocabulary
@@ -52,6 +52,9 @@ def prepare(path: Path, config: Method, columns: EventColumns, inputs: dict[str,
             )
         workdir.describe(path, KIND, run)
     found = workdir.description(path, KIND)
+    if not (path / MODEL_FILE).exists() and not checkpoints.saved_epochs(path / PROGRESS):
+        workdir.describe(path, KIND, run)  # A fit that failed has left nothing to lose.
+        return
     with workdir.reading(path / workdir.RUN):
         there, here = (
             {"method": own["method"], **own["config"], **own["columns"], **own["inputs"]}

@@ -163,3 +163,16 @@ def test_the_real_cities_beat_the_peers(real_data):
     scores = hotels.fit(folder / "train.csv.gz").evaluate(folder / "test.csv.gz").scores
     assert scores["popularity"].accuracy == pytest.approx(0.279, abs=0.002)
     assert scores["model"].accuracy > 0.328
+
+
+def test_a_fit_that_failed_does_not_block_its_workdir(tmp_path):
+    events = sessions({0: "abc", 1: "ab"})
+    with pytest.raises(JaxtripError, match="needs a catalog"):
+        hotels.fit(events, "hotel2vec", workdir=tmp_path)
+    hotels.fit(events, QUICK, workdir=tmp_path)
+    assert hotels.load(tmp_path).config == QUICK
+
+
+def test_a_bot_counts_for_a_hundred_bookings_at_most(fitted):
+    events = sessions({"bot": np.arange(10_000) % 50 + 1, "human": [1, 7]}).assign(action="booking")
+    assert fitted("item2vec")[0].evaluate(events).booked_ranks.loc[0, "bookings"] == 102
