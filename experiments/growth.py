@@ -61,6 +61,8 @@ def trips(folder):
     validator = CrossValidator(dataset, CONFIG, 1, jax.local_devices())
     validator.start([0])
     (state,) = timed(results, "an epoch", lambda: validator.run_epoch(1, lambda steps: None))
+    if len(dataset.stays) < 2_000_000:  # Where compilation is a large part of the first.
+        timed(results, "the next", lambda: validator.run_epoch(2, lambda steps: None))
     weights = {"params": state.params, "counts": dataset.counts(0)}
     scorer = Scorer([Member(TripModel(CONFIG, dataset.features, dataset.sizes), weights)])
 

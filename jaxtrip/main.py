@@ -1,6 +1,7 @@
 """The command line: `jaxtrip` and `python -m jaxtrip.main`."""
 
 import itertools
+import logging
 import os
 import signal
 import sys
@@ -66,6 +67,9 @@ def _run(arguments: list[str]) -> None:
     from jaxtrip.data.dates import date_order
 
     cache_compilations()
+    # Through these, each of Orbax's threads would report a failed save, with a traceback.
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     with date_order(values.date_order if "date_order" in values else None):
         command.run(values)
 

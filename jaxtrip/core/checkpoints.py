@@ -1,5 +1,6 @@
 """Orbax checkpoints of NumPy trees, which therefore open on any number of devices."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -32,7 +33,7 @@ def save(folder: Path, epoch: int, parts: dict[str, PyTree]) -> None:
     try:
         _checkpointer().save(path, parts, custom_metadata=checksums)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-        raise JaxtripError(f"cannot save {path}: {_first_line(error)}") from error
+        raise JaxtripError(f"cannot save {path}: {_cause(error)}") from error
     for old in saved_epochs(folder)[:-_KEPT]:
         _discard(_path(folder, old))
 
@@ -81,7 +82,7 @@ def restore(folder: Path, epoch: int, names: Sequence[str] = ()) -> dict[str, Py
         if any(_checksum(parts[name]) != metadata.custom_metadata[name] for name in names):
             raise ValueError("its checksum is wrong")
     except Exception as error:  # Orbax raises bare Exceptions too.
-        raise JaxtripError(f"the checkpoint {path} is damaged: {_first_line(error)}") from error
+        raise JaxtripError(f"the checkpoint {path} is damaged: {_cause(error)}") from error
     return parts
 
 
@@ -110,5 +111,7 @@ def _checksum(tree: PyTree) -> int:
     return checksum
 
 
-def _first_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(code[1]))
     return f"{error}\n".splitlines()[0][:200]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ def cache_compilations() -> None:
     """
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
+    # An entry that a kill or a full disk cut short is simply compiled again.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     folder = platformdirs.user_cache_path("jaxtrip") / "compiled"
     with contextlib.suppress(OSError):  # Without a writable home, commands just compile each time.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -19,16 +19,15 @@ def baselines(inventory: Inventory, seen: csr_array) -> dict[str, Scorer]:
         def among(hotels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             own, given = sessions_of[hotels], seen[:, hotels]
             own = own[:, np.unique(own.indices)]
-            counts = inventory.counts[hotels, None]
-            partners = np.maximum(own @ own.sum(axis=0)[:, None] - counts, 1) if by_shares else 1
+            visits, lengths = (np.maximum(own.sum(axis=n), 1)[:, None] ** by_shares for n in (1, 0))
 
             def score(sessions: np.ndarray) -> np.ndarray:
                 mass, total = given[sessions].toarray().T, np.zeros((len(hotels), len(sessions)))
                 for _ in range(steps):
-                    # From a hotel to the others of its sessions, without making all the pairs.
-                    mass = own @ (own.T @ (mass / partners)) - counts * (mass / partners)
+                    # From a hotel to its sessions and on to theirs, without making all the pairs.
+                    mass = own @ (own.T @ (mass / visits) / lengths)
                     total += mass
-                return total.T.round(12)
+                return total.T
 
             return score
 

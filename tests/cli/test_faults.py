@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -57,6 +58,7 @@ def test_two_folds_at_once_while_a_reader_looks_on(folder, tmp_path):
         assert any("epoch 2/12" in line for line in first.stderr)
         while first.poll() is None:
             assert jaxtrip.Recommender.load(tmp_path).largest_k > 4
+            time.sleep(0.5)
         errors = first.stderr.read() + second.stderr.read()
     assert (first.returncode, second.returncode) == (0, 0), errors
     assert jaxtrip.Recommender.load(tmp_path).folds == [0, 1]
@@ -66,7 +68,7 @@ def test_when_no_more_can_be_written_the_last_good_state_opens(folder, tmp_path)
     given = f"--data={folder}", f"--workdir={tmp_path}", *flags_of(TINY), "--epochs=12"
     with start(*given) as process:
         assert any("epoch 3/12" in line for line in process.stderr)
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (2000, 2000))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (6000, 6000))
         rest = process.stderr.read()
     assert process.returncode == 1
     assert rest.splitlines()[-1].startswith("jaxtrip: cannot")

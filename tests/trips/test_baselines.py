@@ -7,8 +7,9 @@ import math
 import numpy as np
 import pytest
 
+from jaxtrip.core.sparse import largest
 from jaxtrip.trips import baselines
-from jaxtrip.trips.counts import History, Tallies, largest, routes_of
+from jaxtrip.trips.counts import History, Tallies, routes_of
 from jaxtrip.trips.questions import final_stays
 
 FOLD, K = 2, 10

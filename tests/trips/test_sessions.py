@@ -108,7 +108,7 @@ def test_tied_steps_do_not_sort_the_items():
     [
         ({"step": [1, 2, "x"]}, {}, "row 2, column step: 'x' is not a number"),
         ({"item_id": [1, None, 2]}, {}, "row 1, column item_id: the cell is empty"),
-        ({"price": ["1", "", "1,5"]}, {"numeric": ["price"]}, "'1,5' is not a number"),
+        ({"price": ["1", "", "1;5"]}, {"numeric": ["price"]}, "'1;5' is not a number"),
         ({}, {"categorical": ["item_id"]}, "one role"),
         ({}, {"known_next": ["item_id"]}, "not among the features"),
     ],
