@@ -9,7 +9,7 @@ from jaxtrip.core.metrics import MISS
 
 ADDITIONS = {
     "listing2vec": {},
-    "no market negatives": {"market_negatives": 0},
+    "no market negatives": {"market_negatives": 0, "negatives": 12},
     "no booked context": {"booked_context": False},
     "bookings count five times": {"booked_weight": 5},
     "no popularity prior": {"popularity": 0},

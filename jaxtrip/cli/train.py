@@ -47,7 +47,7 @@ def run(values: flags.FlagValues) -> None:
         values.preset, **(DEMO_SETTINGS | settings if is_demo else settings)
     )
     if values.init_from and not values["preset"].present:
-        config = dataclasses.replace(going_on(Workdir.open(values.init_from).config), **settings)
+        config = dataclasses.replace(going_on(Workdir.open(values.init_from)), **settings)
     by_hand = values.coordinator, values.processes, values.process
     cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
     named = options.given_settings(values, jaxtrip.Columns)

@@ -50,9 +50,16 @@ class Catalog:
         places = self.frame.index.get_indexer(hotels)
         listed = np.flatnonzero(places >= 0)
         choice = count_pairs(listed, places[listed], (len(hotels), len(self.frame)))
+        cells = self.cells.select(places) if self.cells and len(listed) == len(hotels) else None
         return Catalog(
-            self.frame.reindex(hotels), choice @ self.amenities, self.amenity_names, None
+            self.frame.reindex(hotels), choice @ self.amenities, self.amenity_names, cells
         )
+
+    @property
+    def is_described(self) -> np.ndarray:
+        """Whether anything is known of each hotel but its market."""
+        facts = self.frame.drop(columns="market").notna().any(axis=1).to_numpy()
+        return facts | (self.amenities.sum(axis=1) > 0)
 
 
 def read_catalog(source: Source) -> Catalog:

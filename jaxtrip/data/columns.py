@@ -4,6 +4,7 @@ Each distinct value is parsed once, which is what keeps reading fast.
 """
 
 import ast
+import csv
 import json
 import re
 import unicodedata
@@ -91,13 +92,15 @@ def number_column(table: Table, column: str) -> pd.Series:
 def list_column(table: Table, column: str) -> tuple[np.ndarray, pd.Series]:
     """How many entries each cell lists, and all of them in order, as `text_column` would read them.
 
-    A cell is a list, a JSON or Python list literal, or entries between bars.
+    A cell is a list, a JSON or Python list literal, or entries between bars. Only a column without
+    any bar has them between commas, as in a,b or {a,"b, c"}.
     """
-    lists = []
-    for row, cell in enumerate(table.frame[column].to_numpy(object)):
+    lists, cells = [], table.frame[column].to_numpy(object)
+    has_bars = any(isinstance(cell, str) and "|" in cell for cell in cells)
+    for row, cell in enumerate(cells):
         try:
-            lists.append(_entries(cell))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            lists.append(_entries(cell, has_bars))
+        except (ValueError, SyntaxError, TypeError, RecursionError, csv.Error):
             table.fail(row, column, 'is not a list such as ["a", "b"] or a|b')
     flat = pd.Series([entry for own in lists for entry in own], dtype=object)
     entries = text_column(Table(table.name, flat.to_frame(column)), column)
@@ -106,11 +109,15 @@ def list_column(table: Table, column: str) -> tuple[np.ndarray, pd.Series]:
     return lengths, entries.dropna().reset_index(drop=True)
 
 
-def _entries(cell: Any) -> list:
+def _entries(cell: Any, has_bars: bool) -> list:
     if isinstance(cell, str):
-        if not cell.lstrip().startswith("["):
-            return cell.split("|")
-        return list(json.loads(cell) if '"' in cell[:3] else ast.literal_eval(cell.strip()))
+        if not (text := cell.strip()).startswith("["):
+            return (
+                text.split("|")
+                if has_bars
+                else next(csv.reader([text.strip("{}")], skipinitialspace=True))
+            )
+        return list(ast.literal_eval(text) if re.search(r"[\[,]\s*'", text) else json.loads(text))
     if isinstance(cell, list | tuple | np.ndarray):
         return list(cell)
     return [] if pd.isna(cell) else [cell]

@@ -88,6 +88,11 @@ class Events:
         return pd.Index(self.frame["session"].iloc[self.starts], dtype="str")
 
     @property
+    def id_header(self) -> str:
+        """user_id where users' histories stand in for the sessions that the table has too."""
+        return "user_id" if "visit" in self.frame else "session_id"
+
+    @property
     def actions(self) -> np.ndarray:
         return self.frame["action"].to_numpy()
 
@@ -150,7 +155,8 @@ def read_events(
     """Reads the rows with one of `actions`; the first stands where the table names none.
 
     With `by_user`, a session is a user's whole history. Unless `strict`, a named column that is
-    absent gives way to the usual names. The result does not depend on the order of the rows.
+    absent gives way to the usual names, and other actions are kept as searches.
+    The result does not depend on the order of the rows.
     """
     named = (columns or EventColumns()).named()
     table = read_table(source, [*named.values(), *sum(SPELLINGS.values(), ())])
@@ -169,6 +175,11 @@ def read_events(
     }
     frame = frame.assign(**{r: read(table, found[r]) for r, read in readers.items() if r in found})
     wanted = frame["action"].isin(actions)
+    if not strict and actions == HOTEL_ACTIONS:  # Any action tells of a session and its market.
+        frame = frame.assign(
+            item=frame["item"].where(wanted), action=frame["action"].where(wanted, Action.CLICK)
+        )
+        wanted[:] = True
     note((~wanted).sum(), "set aside %s rows of other kinds of action")
     if not wanted.any():
         kinds = " or ".join(action.name.lower() for action in actions)
@@ -177,7 +188,7 @@ def read_events(
     if "user" in frame:
         frame["user"] = _named_users(frame)
     if "user" in frame and (by_user or "session" not in frame):
-        frame["session"] = frame["user"]
+        frame = frame.rename(columns={"session": "visit"}).assign(session=frame["user"])
     lists = list_column(table, found["shown"]) if "shown" in found else None
     events = Events(_in_order(frame), table, found, lists)
     return events if by_user or "session" in found else _cut_when_idle(events)
@@ -238,7 +249,7 @@ def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
     """Ties go by a hash, since going by item would be a pattern to learn. Repeats are dropped."""
     keys = [
         frame["session"].cat.codes.to_numpy(),
-        *(frame[name].to_numpy() for name in ("time", "order") if name in frame),
+        *(_sortable(frame[name]) for name in ("time", "visit", "order") if name in frame),
         frame["item"].isna().to_numpy(),
         frame["action"].to_numpy(),
         hash_column(frame["item"]),
@@ -251,6 +262,10 @@ def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
         is_new[1:] |= ordered[1:] != ordered[:-1]
     note((~is_new).sum(), "set aside %s rows that repeat another")
     return frame.iloc[rows[is_new]]
+
+
+def _sortable(column: pd.Series) -> np.ndarray:
+    return (column.cat.codes if column.dtype == "category" else column).to_numpy()
 
 
 def _cut_when_idle(events: Events) -> Events:
@@ -279,11 +294,12 @@ def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, 
         kept = np.isin(shown.rows, latest)
         sessions, items = events.session_of_row[shown.rows[kept]], shown.items[kept]
     else:
-        table = read_table(source, ("session_id", "item_id"))
-        table.require(("session_id", "item_id"))
-        ids, items = (text_column(table, name, required=True) for name in ("session_id", "item_id"))
+        owner = events.id_header
+        table = read_table(source, (owner, "item_id"))
+        table.require((owner, "item_id"))
+        ids, items = (text_column(table, name, required=True) for name in (owner, "item_id"))
         sessions = events.session_ids.get_indexer(pd.Index(ids, dtype="str"))
-        table.refuse(sessions < 0, "session_id", "has no events: give it one, if only a search")
+        table.refuse(sessions < 0, owner, "has no events: give it one, if only a search")
     rows = np.flatnonzero(~pd.MultiIndex.from_arrays([sessions, items]).duplicated())
     rows = rows[np.argsort(sessions[rows], kind="stable")]
     return sessions[rows], items.iloc[rows]

@@ -25,6 +25,10 @@ def _decay(default: float) -> Any:
     return setting(default, "Penalty on the vectors' squared length.", least=0)
 
 
+def _negatives(default: float) -> Any:
+    return setting(default, "Negatives from everywhere, for each pair.", least=0)
+
+
 def _prior(default: float) -> Any:
     return setting(default, "Weight of a hotel's log count in its score.", least=0)
 
@@ -45,7 +49,7 @@ class SkipGram(Method):
     decay: float = _decay(0.075)
     popularity: float = _prior(0.75)
     window: int = setting(10, "Neighbours on each side that are contexts.", least=1, most=100)
-    negatives: float = setting(2.0, "Negatives from everywhere, for each pair.", least=0)
+    negatives: float = _negatives(2.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,12 +57,14 @@ class Item2Vec(SkipGram):
     name = "item2vec"
     learning_rate: float = _rate(0.4)
     decay: float = _decay(0.12)
+    negatives: float = _negatives(12.0)
     alignment: float = setting(0.1, "With align_to, the weight of the distance to it.", least=0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Listing2Vec(Item2Vec):
     name = "listing2vec"
+    negatives: float = _negatives(2.0)
     market_negatives: float = setting(10.0, "Negatives from the same market; 0 is off.", least=0)
     booked_context: bool = setting(True, "The booked hotel is a context of its whole session.")
     booked_weight: float = setting(1.0, "How much a session with a booking counts.", above=0)

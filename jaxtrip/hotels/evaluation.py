@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core import metrics
-from jaxtrip.core.hashing import hash_column, mix
+from jaxtrip.core.hashing import hash_rows
 from jaxtrip.data.events import Action, Events
 from jaxtrip.hotels import live, ranker
 from jaxtrip.hotels.baselines import baselines
@@ -29,6 +29,8 @@ class Report:
     """How many hotels came before it."""
     popularity: np.ndarray = dataclasses.field(repr=False)
     """In how many training sessions it is."""
+    moved: int
+    """The sessions whose last hotel is in another market than `recommend` would have searched."""
     left_out: Mapping[str, int]
     bookings: pd.DataFrame = dataclasses.field(repr=False)
     """The booked hotel's rank by each scorer, for each booking and number of `clicks_before`."""
@@ -46,7 +48,7 @@ class Report:
     @property
     def booked_ranks(self) -> pd.DataFrame:
         groups = self.bookings.groupby("clicks_before")
-        return pd.concat([groups.size().rename("bookings"), groups.mean()], axis=1)
+        return groups.size().to_frame("bookings").join(groups.mean())
 
     def as_json(self) -> dict[str, Any]:
         others = {name: vars(own) | {"hit_rate": own.accuracy} for name, own in self.scores.items()}
@@ -55,17 +57,22 @@ class Report:
             **others.pop(MODEL, {"targets": 0}),
             "baselines": others,
             "booked_rank": self.booked_ranks.reset_index().to_dict("records"),
+            "changed_market": self.moved,
             "left_out": dict(self.left_out),
         }
 
     def __str__(self) -> str:
-        lines = [f"The last hotel of {len(self.history):,} sessions, ranked within its market", ""]
+        lines = [f"The last hotel of {len(self.history):,} sessions, ranked in its own market", ""]
         lines.append(f"{'':<15}{f'hit@{self.k}':>8}{'95% interval':>19}{'MRR':>9}")
         lines += [
             f"{name:<15}{own.accuracy:>8.4f}{own.interval[0]:>9.4f} to {own.interval[1]:.4f}"
             f"{own.mrr:>9.4f}"
             for name, own in self.scores.items()
         ]
+        if self.moved:
+            lines.append(
+                f"{self.moved:,} changed market for it, which `recommend` would need to be told."
+            )
         if not self.ranks:
             lines = ["Nothing is left to score."]
         if len(self.bookings):
@@ -77,27 +84,40 @@ class Report:
         return "\n".join(lines)
 
 
-def session_hashes(events: Events) -> np.ndarray:
-    """Of each session's id and hotels, since either alone may recur by chance."""
-    rows = np.flatnonzero(_is_first_interest(events))
-    sums = np.zeros(len(events.starts), np.uint64)
-    np.add.at(sums, events.session_of_row[rows], hash_column(events.frame["item"])[rows])
-    return mix(sums, hash_column(events.frame["session"].iloc[events.starts]))
+def event_hashes(events: Events) -> np.ndarray:
+    """Of whose each event is, when, and of what. Names given to cut sessions vary with the file."""
+    owner = "session" if "session" in events.columns or "user" not in events.frame else "user"
+    moment = next(([name] for name in ("time", "order") if name in events.frame), [])
+    return hash_rows(events.frame[[owner, *moment, "item"]])
 
 
 def evaluate(
     model: Model, ranking: dict[str, np.ndarray], events: Events, k: int, trained_on: np.ndarray
 ) -> Report:
-    is_trained = np.isin(session_hashes(events), trained_on)
-    events = events.select(~is_trained[events.session_of_row])
+    is_trained = np.isin(event_hashes(events), trained_on)
+    if "time" not in events.frame:  # An id, a step and a hotel may recur by chance, but not twice.
+        is_trained[1:] &= is_trained[:-1] | (np.diff(events.session_of_row) > 0)
     firsts = np.flatnonzero(_is_first_interest(events))
     counts = np.bincount(events.session_of_row[firsts], minlength=len(events.starts))
     targets = firsts[np.cumsum(counts)[counts > 1] - 1]
-    left_out = {"trained_on": int(is_trained.sum()), "without_history": int((counts < 2).sum())}
-    ranks = _market_ranks(model, events, targets, targets, keep_seen=False) if len(targets) else {}
-    bookings = _bookings(model, ranking, events)
+    is_new = ~is_trained[targets]
+    left_out = {"trained_on": int((~is_new).sum()), "without_history": int((counts < 2).sum())}
+    targets, history, ranks, moved = targets[is_new], counts[counts > 1][is_new] - 1, {}, 0
+    if len(targets):
+        ranks = _market_ranks(model, events, targets, targets, keep_seen=False)
+        searched = model.markets(events.up_to(targets, live.RECENT))
+        found = _markets(model, events, targets)
+        moved = int(((searched != found) & (searched != EVERYWHERE) & (found != EVERYWHERE)).sum())
     popularity = model.inventory.counts[model.inventory.encode(events)[targets]]
-    return Report(k, ranks, counts[counts > 1] - 1, popularity, left_out, bookings)
+    bookings = _bookings(model, ranking, events, ~is_trained)
+    return Report(k, ranks, history, popularity, moved, left_out, bookings)
+
+
+def _markets(model: Model, events: Events, targets: np.ndarray) -> np.ndarray:
+    """The one that each target's row names, or else its hotel's: a guest searches in a city."""
+    named = model.markets(events.up_to(targets, 0))
+    own = model.inventory.market_of[model.inventory.encode(events)[targets]]
+    return np.where(named == EVERYWHERE, own, named)
 
 
 def _is_first_interest(events: Events) -> np.ndarray:
@@ -112,8 +132,7 @@ def _market_ranks(
     """The rank of the hotel at each of `targets`, from the events before its moment."""
     inventory, asked = model.inventory, events.up_to(moments, _LONGEST_HISTORY, targets)
     answers, seen = inventory.encode(events)[targets], inventory.interests(asked)
-    markets = model.markets(events.up_to(targets, 0))
-    markets = np.where(markets == EVERYWHERE, inventory.market_of[answers], markets)
+    markets = _markets(model, events, targets)
     scorers = {MODEL: model.scorer(model.profiles(asked))}
     scorers |= baselines(inventory, seen)
     ranks = {name: np.full(len(targets), metrics.MISS) for name in scorers}
@@ -124,10 +143,12 @@ def _market_ranks(
     return ranks
 
 
-def _bookings(model: Model, ranking: dict[str, np.ndarray], events: Events) -> pd.DataFrame:
+def _bookings(
+    model: Model, ranking: dict[str, np.ndarray], events: Events, usable: np.ndarray
+) -> pd.DataFrame:
     """Airbnb's measure. At 0 clicks before, every event before the booking is known."""
     interests = np.flatnonzero(events.is_interest)
-    booked = np.flatnonzero(events.actions[interests] == Action.BOOKING)
+    booked = np.flatnonzero(((events.actions == Action.BOOKING) & usable)[interests])
     booked = booked[events.latest(interests[booked], live.MOMENTS)]
     booked, before = booked.repeat(_CLICKS_BEFORE), np.tile(np.arange(_CLICKS_BEFORE), len(booked))
     targets, moments = interests[booked], interests[np.maximum(booked - before, 0)]

@@ -29,7 +29,7 @@ from jaxtrip.hotels import workdir as storage
 from jaxtrip.hotels.config import Method, method_named
 from jaxtrip.hotels.descent import Epochs
 from jaxtrip.hotels.embedding import Lesson
-from jaxtrip.hotels.evaluation import session_hashes
+from jaxtrip.hotels.evaluation import event_hashes
 from jaxtrip.hotels.inventory import Inventory
 from jaxtrip.hotels.methods import RECIPES
 from jaxtrip.hotels.model import Model
@@ -106,7 +106,7 @@ def _read(
     align_to: PathLike | HotelRecommender | None,
     rules_file: PathLike | None,
 ) -> tuple[Lesson, np.ndarray]:
-    """The lesson, and its sessions' hashes as `evaluate` would see them."""
+    """The lesson, and its events' hashes as `evaluate` would see them."""
     recipe, source = RECIPES[config.name], None
     if (align_to is not None and not recipe.takes_source) or (rules_file and not recipe.rules):
         raise JaxtripError(f"{config.name} takes no {'rules' if rules_file else 'align_to'}")
@@ -117,7 +117,7 @@ def _read(
     catalog = Catalog.empty() if listing is None else read_catalog(listing)
     read = recipe.read_with_rules
     events = read(table, columns, rules) if read else recipe.read(table, columns)
-    seen, is_search = session_hashes(events), events.frame["item"].isna().to_numpy()
+    seen, is_search = event_hashes(events), events.frame["item"].isna().to_numpy()
     is_brief = (events.actions == Action.CLICK) & (
         events.frame.get("dwell", np.inf) < config.min_dwell
     )

@@ -47,7 +47,7 @@ def enrich(params: dict[str, Array], described: tuple[Attributes, Any]) -> Array
 def fit(config: Hotel2Vec, lesson: Lesson) -> Embedding:
     inventory = lesson.inventory
     catalog = lesson.catalog.of(pd.Index([None, *inventory.hotels.values], dtype="str"))
-    if not _is_described(catalog).any():
+    if not catalog.is_described.any():
         raise JaxtripError("hotel2vec needs a catalog that describes some of the events' hotels")
     scales = _scales(catalog, inventory.facts["market"])
     attributes = _attributes(catalog, inventory.facts["market"], scales)
@@ -87,7 +87,7 @@ def impute(
     contexts = np.where(
         has_neighbours[:, None], neighbours @ embedding.contexts, vectors @ own["to_context"]
     )
-    origin = np.select([has_neighbours, _is_described(catalog)], [NEIGHBOURS, ATTRIBUTES], NONE)
+    origin = np.select([has_neighbours, catalog.is_described], [NEIGHBOURS, ATTRIBUTES], NONE)
     return Imputed(vectors, contexts, origin)
 
 
@@ -98,11 +98,6 @@ def _enriched(params: dict[str, Any], clicks: np.ndarray, attributes: Attributes
         described = Attributes(*(own[rows] for own in attributes)), np.ones(len(clicks[rows]), bool)
         parts.append(jax.jit(enrich)(network | {INPUTS: clicks[rows]}, described))
     return np.concatenate(parts)
-
-
-def _is_described(catalog: Catalog) -> np.ndarray:
-    facts = catalog.frame.drop(columns="market").notna().any(axis=1).to_numpy()
-    return facts | (catalog.amenities.sum(axis=1) > 0)
 
 
 def _grades(catalog: Catalog) -> pd.DataFrame:

@@ -44,12 +44,23 @@ class Inventory:
         return len(self.hotels)
 
     def with_catalog(self, catalog: Catalog) -> "Inventory":
-        """With its new hotels after the known ones, and the known ones' missing facts."""
+        """With its new hotels after the known ones. Its facts win, except over a clicked one's."""
         hotels = self.hotels.extended(catalog.frame.index)
         given = catalog.frame.reindex([None, *hotels.values])[FACTS].reset_index(drop=True)
         own, shape = self.sessions, (self.sessions.shape[0], len(hotels))
         sessions = csr_array((own.data, own.indices, own.indptr), shape=shape)
-        return Inventory(hotels, self.facts.reindex(given.index).fillna(given), sessions)
+        old = self.facts.reindex(given.index)
+        return Inventory(
+            hotels,
+            old.iloc[np.flatnonzero(self.counts)].reindex(given.index).fillna(given).fillna(old),
+            sessions,
+        )
+
+    def placed_with(self, hotels: np.ndarray, neighbours: csr_array) -> "Inventory":
+        """Those of `hotels` that have no market get a neighbour's, so that they are offered."""
+        rows, others = neighbours.nonzero()
+        theirs = self.facts["market"].iloc[others].groupby(hotels[rows]).first()
+        return dataclasses.replace(self, facts=self.facts.fillna({"market": theirs}))
 
     def encode(self, events: Events) -> np.ndarray:
         return self.hotels.encode(events.frame["item"]) * (events.actions != Action.TEXT)

@@ -40,6 +40,7 @@ RECIPES = {
     "types": Recipe(
         usertypes.fit,
         usertypes.profiles,
+        usertypes.impute,
         read=functools.partial(read_events, by_user=True),
         rules="types.toml",
     ),

@@ -99,9 +99,12 @@ class Model:
             for own in (old.vectors, old.contexts, old.origin)
         )
         listed = inventory.hotels.encode(catalog.frame.index.to_series())
-        cold = listed[origin[listed] != LEARNED]
+        cold = listed[
+            (origin[listed] != LEARNED) & (catalog.is_described | (origin[listed] == NONE))
+        ]
         if len(cold):
             neighbours = nearest_alike(inventory.facts, origin == LEARNED, cold)[:, : len(old.bias)]
+            inventory = inventory.placed_with(cold, neighbours)
             described = catalog.of(inventory.hotels.values[cold - 1])
             markets = inventory.facts["market"].iloc[cold]
             imputed = RECIPES[self.config.name].impute(old, neighbours, described, markets)

@@ -63,7 +63,7 @@ class HotelRecommender:
         session_ids, ids = self._ids(read, events, self._inventory.hotels.values)
         table = pd.DataFrame(
             {
-                "session_id": session_ids[sessions],
+                read.id_header: session_ids[sessions],
                 "rank": found["rank"].to_numpy(),
                 "item_id": ids.to_series().convert_dtypes().array.take(hotels - 1, allow_fill=True),
                 "score": found["score"].to_numpy(),
@@ -95,7 +95,7 @@ class HotelRecommender:
         ranks = live.places_by(np.where(is_known, scores, -np.inf), sessions)
         table = pd.DataFrame(
             {
-                "session_id": session_ids[sessions],
+                read.id_header: session_ids[sessions],
                 "rank": ranks,
                 "item_id": ids,
                 "score": np.where(is_known, scores, np.nan),
@@ -152,6 +152,12 @@ class HotelRecommender:
     def with_hotels(self, catalog: Source) -> "HotelRecommender":
         """A copy that knows the catalogue's new hotels too. `hotels.add` also saves it."""
         model = self._model.with_hotels(read_catalog(catalog), are_new=True)
+        inventory, known = model.inventory, len(self._inventory)
+        is_idle = np.bincount(inventory.market_of, inventory.counts) == 0
+        note(
+            is_idle[inventory.market_of[known:]].sum(),
+            "%s new hotels are in no market that has clicks",
+        )
         return HotelRecommender(dataclasses.replace(self.fitted, model=model))
 
     def hotels(self) -> pd.DataFrame:
@@ -210,7 +216,8 @@ class HotelRecommender:
         return int(np.count_nonzero(read.is_interest & (self._inventory.encode(read) == UNKNOWN)))
 
     def _ids(self, read: Events, source: Source, items: pd.Index) -> tuple[pd.Index, pd.Index]:
-        owner = read.columns.get("session") or read.columns["user"]
+        by_user = "session" not in read.columns or read.id_header == "user_id"
+        owner = read.columns["user" if by_user else "session"]
         return as_in_frame(read.session_ids, source, owner), as_in_frame(
             items, source, read.columns["item"]
         )
@@ -252,8 +259,9 @@ class HotelRecommender:
 
 def as_lists(recommendations: pd.DataFrame, k: int) -> pd.DataFrame:
     """`recommend`'s result with one row per session: session_id, item_id_1, ..., item_id_k."""
-    wide = recommendations.pivot(index="session_id", columns="rank", values="item_id")
-    wide = wide.reindex(recommendations["session_id"].unique(), columns=range(1, k + 1))
+    owner = recommendations.columns[0]
+    wide = recommendations.pivot(index=owner, columns="rank", values="item_id")
+    wide = wide.reindex(recommendations[owner].unique(), columns=range(1, k + 1))
     return wide.add_prefix("item_id_").rename_axis(columns=None).reset_index()
 
 

@@ -85,6 +85,8 @@ def fit(
     weights = np.where(places < 0, np.float16(0), pairs.weights[places])
     del pairs, places
     decays = market_decays(config.decay, market_of, paired > 0)
+    if not market_negatives:  # Then all hotels are rivals, as in one large market.
+        decays[:] = market_decays(config.decay, market_of * 0, paired > 0)
     per_step = int(np.clip(len(centres) // _STEPS_PER_EPOCH, 1, _MOST_BLOCKS))
     kinds = np.repeat(np.array([config.negatives, market_negatives], "f") / _RIVALS, _RIVALS)
     # The score of an unrelated pair. Left to the vectors, it would be learned against the decay.

@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
 from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Action, Events
 from jaxtrip.hotels import rules as typing_rules
 from jaxtrip.hotels import skipgram
+from jaxtrip.hotels.coldstart import Imputed
 from jaxtrip.hotels.config import Types
-from jaxtrip.hotels.embedding import Embedding, Lesson
+from jaxtrip.hotels.embedding import ATTRIBUTES, Embedding, Lesson
 from jaxtrip.hotels.inventory import Inventory
 from jaxtrip.hotels.rules import END_OF_TIME, SIDES, Rule, as_of
 from jaxtrip.hotels.sampling import Pairs, window_pairs
@@ -120,6 +123,28 @@ def profiles(
     return embedding.as_profile(*np.split(both, 2, axis=1))
 
 
+def impute(
+    embedding: Embedding, neighbours: csr_array, catalog: Catalog, markets: pd.Series
+) -> Imputed:
+    """A new listing has a type too: that of its attributes, with no history."""
+    own, parts, blank = embedding.own, {}, pd.Series(np.full(len(catalog.frame), np.nan))
+    for rule in typing_rules.parse(own["rules"])["listing"]:
+        if rule.name in own["listing"]:
+            values = None if rule.history else _listed(rule, catalog)
+            values = blank.fillna(0) if rule.history == "bookings" else values
+            parts[rule.name] = rule.label(blank if values is None else values)
+    vectors, contexts = np.split(
+        _vectors("listing", pd.DataFrame(parts), embedding.term_vectors, own), 2, axis=1
+    )
+    return Imputed(vectors, contexts, np.full(len(blank), ATTRIBUTES))
+
+
+def _listed(rule: Rule, catalog: Catalog) -> pd.Series | None:
+    """Under the column's own name, or under the one that the catalog gives it."""
+    values = rule.read(catalog.cells)
+    return catalog.frame.get(rule.columns[0]) if values is None and rule.columns else values
+
+
 def _prepare(lesson: Lesson) -> tuple[Typist, dict[str, list[Rule]]]:
     """With only the rules that this data can answer."""
     if "time" not in lesson.events.frame:
@@ -130,9 +155,7 @@ def _prepare(lesson: Lesson) -> tuple[Typist, dict[str, list[Rule]]]:
     for side in SIDES:
         # A user's own rules must not read the listing that is being asked for.
         for rule in (own for own in rules[side] if side == "listing" or own.history):
-            values = rule.read(catalog.cells)
-            if values is None and rule.columns and rule.columns[0] in catalog.frame:
-                values = catalog.frame[rule.columns[0]]
+            values = _listed(rule, catalog)
             if values is not None and values.notna().any():
                 values = values.set_axis(catalog.frame.index).reindex(
                     [None, *lesson.inventory.hotels.values]

@@ -31,7 +31,7 @@ class Fitted:
     ranking: dict[str, np.ndarray]
     """The ranker's params, if it has one."""
     trained_on: np.ndarray
-    """A hash of each training session."""
+    """A hash of each training event."""
     losses: np.ndarray
 
 

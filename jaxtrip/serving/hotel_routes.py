@@ -34,7 +34,7 @@ class Session(limits.Body):
 
 class Results(BaseModel):
     results: list[dict[str, Any]]
-    unknown: list[str] = Field([], description="Hotels that the model does not know.")
+    unknown: list[str] = Field([], description="Hotels and markets that the model does not know.")
 
 
 def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIRouter:
@@ -85,9 +85,11 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
     def rank(session: Session) -> Results:
         """A live session's best hotels: of the `candidates`, with features, or of its market."""
         model = model_of("clicks")
-        events = _events(session, model)
+        market = None if session.market is None else as_text(session.market)
+        events = _events(session, market and markets.get(fold(market), market), model)
         ids = [*events["item_id"].dropna(), *map(as_text, session.candidates or [])]
         unknown = [own for own, is_known in zip(ids, model.knows(ids), strict=True) if not is_known]
+        unknown += sorted(set(events["market"].dropna()) - set(model.markets))
         with _blaming("events"):
             if session.candidates is None:
                 return reply(model.recommend(events, session.k), unknown)
@@ -114,29 +116,28 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
     return routes
 
 
-def _events(session: Session, model: HotelRecommender) -> pd.DataFrame:
+def _events(session: Session, market: str | None, model: HotelRecommender) -> pd.DataFrame:
     """One session in the order given. A last row without a hotel says where it searches."""
-    named = model.fitted.columns.named()
-    usual = {own: spellings[0] for spellings in SPELLINGS.values() for own in spellings}
-    usual |= {"id": "item_id"} | {own: SPELLINGS[role][0] for role, own in named.items()}
-    rows = [
-        {
-            usual.get(tidy_header(name), name): as_text(cell)
-            for name, cell in own.items()
-            if cell is not None
+    named, rows = model.fitted.columns.named(), []
+    for place, event in enumerate(session.events):
+        cells = {tidy_header(name): as_text(own) for name, own in event.items() if own is not None}
+        roles = {
+            usual[0]: next((cells[n] for n in (named.get(role), *usual) if n in cells), None)
+            for role, usual in SPELLINGS.items()
         }
-        for own in session.events
-    ]
-    if session.market is not None or not rows:
-        latest = {
-            n: own
-            for n, own in (rows or [{}])[-1].items()
-            if n not in ("item_id", "action", "impressions")
-        }
-        rows.append(latest | {"market": as_text(session.market or "")})
-    frame = pd.DataFrame([{"item_id": None, "action": "click"} | row for row in rows], dtype="str")
-    frame = frame.drop(columns=["user_id", "timestamp"], errors="ignore")
-    return frame.assign(session_id="live", step=range(len(frame)))
+        if not roles["item_id"] and not roles["market"]:
+            raise FieldError(f"events.{place}.item_id", "is required, or else a market")
+        spelled = {*named.values(), *sum(SPELLINGS.values(), ())}
+        row = {name: roles[name] for name in ("item_id", "market", "impressions")}
+        rows.append(
+            {n: own for n, own in cells.items() if n not in spelled}
+            | row
+            | {"action": roles["action"] or "click"}
+        )
+    if market is not None or not rows:
+        search = {"item_id": None, "impressions": None, "action": "click", "market": market}
+        rows.append((rows[-1] if rows else {}) | search)
+    return pd.DataFrame(rows, dtype="str").assign(session_id="live", step=range(len(rows)))
 
 
 @contextlib.contextmanager

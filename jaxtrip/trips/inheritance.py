@@ -24,8 +24,11 @@ _ARCHITECTURE = (
 )
 
 
-def going_on(config: Config) -> Config:
+def going_on(earlier: Workdir) -> Config:
     """An earlier run's settings, for a model that has most of its learning behind it."""
+    config = earlier.config
+    if earlier.data["init_from"]:  # Cut down each time, nightly runs would soon learn nothing.
+        return config
     return dataclasses.replace(
         config, epochs=-(-config.epochs // 4), learning_rate=config.learning_rate / 3
     )

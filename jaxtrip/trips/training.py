@@ -56,7 +56,7 @@ def train(
         cluster: Spreads the folds over several processes that make this same call.
     """
     earlier = None if init_from is None else Workdir.open(Path(init_from).expanduser())
-    config = config or (going_on(earlier.config) if earlier else Config())
+    config = config or (going_on(earlier) if earlier else Config())
     folds, schema = parse_folds(fold), columns.schema() if columns else None
     if config.split == "time" and folds != [0]:
         raise JaxtripError("a split by time has only fold 0")

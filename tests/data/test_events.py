@@ -86,3 +86,20 @@ def test_the_real_files_load_as_they_are_spelled(real_data):
         150,
         4.44,
     ]
+
+
+def test_a_users_sessions_stay_in_one_piece():
+    frame = pd.DataFrame(
+        {"user_id": "u", "session_id": list("1122"), "step": [1, 2, 1, 2], "item_id": list("abac")}
+    )
+    assert by_session(read_events(frame, by_user=True)) == {"u": "abac"}
+
+
+@pytest.mark.parametrize(
+    "cell", ["Kids' pool, TV", """{"Kids' pool",TV}""", str(["Kids' pool", "TV"])]
+)
+def test_other_spellings_of_a_list(cell):
+    assert list(read_catalog(pd.DataFrame({"id": [1], "amenities": cell})).amenity_names) == [
+        "Kids' pool",
+        "TV",
+    ]

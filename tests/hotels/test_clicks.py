@@ -57,7 +57,7 @@ def test_evaluate_equals_recommend_and_leaves_out_training_sessions(fitted):
     report = model.evaluate(tables["train"])
     assert (report.scores, report.left_out["trained_on"]) == (
         {},
-        tables["train"]["session_id"].nunique(),
+        (tables["train"].groupby("session_id")["item_id"].nunique() > 1).sum(),
     )
 
 
@@ -176,3 +176,32 @@ def test_a_fit_that_failed_does_not_block_its_workdir(tmp_path):
 def test_a_bot_counts_for_a_hundred_bookings_at_most(fitted):
     events = sessions({"bot": np.arange(10_000) % 50 + 1, "human": [1, 7]}).assign(action="booking")
     assert fitted("item2vec")[0].evaluate(events).booked_ranks.loc[0, "bookings"] == 102
+
+
+def test_a_part_of_the_training_log_is_recognised_however_it_is_cut():
+    clicks = hotels.HotelWorld(sessions=300).clicks.drop(columns=["session_id", "action"])
+    report = hotels.fit(clicks, QUICK).evaluate(clicks[len(clicks) // 2 :])
+    assert report.as_json()["targets"] == 0
+    assert report.left_out["trained_on"] > 100
+
+
+def test_a_change_of_market_is_counted_and_a_search_alone_is_a_session(fitted):
+    model = fitted("item2vec")[0]
+    assert model.evaluate(sessions({"moved": [1, 61], "stayed": [1, 7]})).moved == 1
+    search = sessions({0: ["Paris"]}).assign(action="search for destination", city="Market 2")
+    assert (
+        model.recommend(search)["item_id"].tolist() == model.popular("Market 2")["item_id"].tolist()
+    )
+
+
+def test_an_added_hotel_gets_a_market_and_can_be_corrected_but_not_blanked(fitted):
+    model, tables = fitted("hotel2vec")
+    new = tables["catalog"][:1].assign(item_id="new").drop(columns="market")
+    model = model.with_hotels(new)
+    moved = model.with_hotels(pd.DataFrame({"item_id": ["new", "1"], "market": "Market 2"}))
+    for own, expected in ((model, "Market 1"), (moved, "Market 2")):
+        assert own.hotels().set_index("item_id")["market"][["new", "1"]].tolist() == [
+            expected,
+            "Market 1",
+        ]
+    pd.testing.assert_frame_equal(moved.vectors(), model.vectors())

@@ -121,3 +121,18 @@ def test_a_query_of_nothing_known_says_so(fitted):
     related = model.complete("beach", k=5)
     assert set(related["basis"]) == {"related"}
     assert all(int(place.split()[1][:-1]) % 6 == 1 for place in related["place"])
+
+
+def test_a_new_listing_has_its_types_vector_and_results_name_their_users(fitted):
+    model, tables = fitted("types")
+    grown = model.with_hotels(pd.DataFrame({"item_id": ["new"], "type": "hostel", "price": 35}))
+    assert (
+        int(
+            grown.similar("new", k=40, everywhere=True)
+            .query("origin == 'learned'")["item_id"]
+            .iloc[0]
+        )
+        % 6
+        == 4
+    )
+    assert model.recommend(tables["test"][:3].assign(session_id=[1, 2, 3])).columns[0] == "user_id"

@@ -107,7 +107,11 @@ def test_the_hotel_routes_equal_the_library(client, stored):
     assert ids(get("similar?hotel=3&k=5")) == model.similar(3, 5)["item_id"].tolist()
     assert get("similar?hotel=x").json()["unknown"] == ["x"]
     assert ids(get("popular?market=nowhere&market=2")) == model.popular("2")["item_id"].tolist()
-    events = [{"item_id": 3}, {"hotel_id": "x"}, {"item_id": 4, "action": "skip"}]
+    events = [
+        {"item_id": 3, "query": "spa", "id": 9},
+        {"hotel_id": "x"},
+        {"item_id": 4, "action": "skip"},
+    ]
     frame = pd.DataFrame(
         {"session_id": 0, "step": [0, 1], "item_id": ["3", "4"], "action": ["click", "skip"]}
     )
@@ -124,6 +128,11 @@ def test_the_hotel_routes_equal_the_library(client, stored):
         ids(get("search?concept=beach&market=1"))
         == hotels.load(stored / "concepts").search("beach", "1")["item_id"].tolist()
     )
+    assert client.post("/v1/hotels/rank", json={"market": 0}).json() == {
+        "results": [],
+        "unknown": ["0"],
+    }
+    assert client.post("/v1/hotels/rank", json={"events": [{"prop": 1}]}).status_code == 422
     assert "'beach'" in get("search?concept=beech").json()["detail"][0]["message"]
     assert all("Corvia" in own for own in ids(get("complete?query=corv"), "place"))
 

@@ -41,7 +41,9 @@ def make(folder):
 def keep(workdir, test, expected):
     test.to_parquet(workdir.with_suffix(".input.parquet"))
     expected.to_parquet(workdir.with_suffix(".expected.parquet"))
-    # These two name the machine, and no command reads them.
+    # These name the machine, and no command reads what they say.
+    for marker in workdir.rglob("commit_success.txt"):
+        marker.write_text("")
     shutil.rmtree(workdir / "tensorboard")
     (workdir / "train.log").unlink()
 

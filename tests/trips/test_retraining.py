@@ -9,6 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 import jaxtrip
 from jaxtrip import JaxtripError
 from jaxtrip.trips.dataset import load_dataset
+from jaxtrip.trips.inheritance import going_on
 from tests.helpers import TINY, bookings, sessions
 
 
@@ -31,6 +32,7 @@ def test_going_on_keeps_what_was_learned_and_validates_on_new_trips_only(world, 
         model.evaluate(world.train[200:]).left_out["trained_on"]
         >= world.train[210:]["utrip_id"].nunique() - 1
     )
+    assert (going_on(one_fold.workdir).epochs, going_on(model.workdir)) == (TINY.epochs // 4, still)
     assert model.largest_k == one_fold.largest_k + 1
     assert model.items().loc["Atlantis", "stays"] == 30
 

@@ -20,7 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     paths = {
         "events": "Clicks, or reviews for concepts, or searches for queries. Without, a demo.",
         "catalog": "What is known of the hotels. Those without events get imputed vectors.",
-        "workdir": "Where the model is kept. By default runs/hotels-METHOD, or runs/demo-METHOD.",
+        "workdir": "Where the model is kept. By default under runs/, named from the method.",
         "align_to": "A fitted workdir to draw the vectors to or, for concepts, to start from.",
         "rules": "For types and concepts, your edit of the file that `hotels rules` prints.",
     }

@@ -20,7 +20,7 @@ def run(values: flags.FlagValues) -> None:
     model = shared.load(values, values.events, values.candidates)
     table = model.rank(values.events, values.candidates)
     write_table(table, values.output)
-    figures = {"output": str(values.output), "sessions": table["session_id"].nunique()}
+    figures = {"output": str(values.output), "sessions": table.iloc[:, 0].nunique()}
     text = (
         f"Wrote {len(table):,} candidates of {figures['sessions']:,} sessions to {values.output}."
     )

@@ -20,7 +20,7 @@ def run(values: flags.FlagValues) -> None:
     model = shared.load(values, values.events)
     found = model.recommend(values.events, values.k, values.keep_clicked)
     write_table(hotels.as_lists(found, values.k), values.output)
-    sessions = found.groupby("session_id").agg({"basis": "first", "rank": "max"})
+    sessions = found.groupby(found.columns[0]).agg({"basis": "first", "rank": "max"})
     figures = {
         "output": str(values.output),
         "sessions": len(sessions),
