@@ -78,7 +78,7 @@ def read_catalog(source: Source) -> Catalog:
         if least is not None:
             outside = (frame[name] < least) | (frame[name] > most)
             table.refuse(outside, column, f"is outside {least} to {most}")
-    amenities, names = csr_array((len(ids), 0), dtype=np.float32), pd.Index([], dtype="str")
+    amenities, names = csr_array((len(ids), 0), dtype=np.float32), Catalog.empty().amenity_names
     if column := table.find(_AMENITIES):
         lengths, entries = list_column(table, column)
         names = entries.cat.categories

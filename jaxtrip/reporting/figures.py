@@ -7,6 +7,7 @@ import io
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -47,10 +48,10 @@ def _drawing(plot: Plot, height: float = 3.2) -> Iterator[Axes]:
     plot.source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _legend(axes: Axes, labelled: Mapping[str, object], **style: object) -> None:
+def _legend(axes: Axes, labelled: Mapping[str, Any], **style: Any) -> None:
     """Given explicitly, or a label that starts with _ would be left out."""
     labels = [name if len(name) < 30 else name[:28] + "…" for name in labelled]
-    axes.legend(list(labelled.values()), labels, frameon=False, fontsize=8, **style)  # type: ignore[arg-type]
+    axes.legend(list(labelled.values()), labels, frameon=False, fontsize=8, **style)
 
 
 def curves(caption: str, column: str, runs: Mapping[str, list[pd.DataFrame]]) -> Plot:
@@ -100,9 +101,8 @@ def by_group(
             bars[name] = axes.bar(
                 spots, [s.accuracy for s in found.values()], 0.8 / len(runs), color=colour
             )
-            axes.vlines(
-                spots, *np.transpose([s.interval for s in found.values()]), colors="black", lw=0.7
-            )
+            lows, highs = np.transpose([s.interval for s in found.values()])
+            axes.vlines(spots, lows, highs, colors="black", lw=0.7)
         axes.set_xticks(range(len(names)), [f"{n}\n{(groups == n).sum():,}" for n in names])
         axes.set(ylabel=measure, xlabel="group, and its number of targets")
         _legend(axes, bars, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
@@ -156,10 +156,14 @@ def embedding_map(caption: str, vectors: np.ndarray, groups: pd.Series) -> Plot:
         random_state=0,
     )
     with threadpool_limits(1):  # Its threads crawl when a core is busy, as with training.
-        spots, largest = layout.fit_transform(vectors), groups.value_counts().index[:_COLOURS]
+        x, y = layout.fit_transform(vectors).T
+    largest = groups.value_counts().index[:_COLOURS]
+    rest = ~groups.isin(largest)
     with _drawing(plot := Plot(caption), height=4) as axes:
-        axes.scatter(*spots[~groups.isin(largest)].T, s=5, c="silver" if len(largest) else "C0")
-        dots = {str(name): axes.scatter(*spots[groups == name].T, s=7) for name in largest}
+        axes.scatter(x[rest], y[rest], s=5, c="silver" if len(largest) else "C0")
+        dots = {
+            str(name): axes.scatter(x[groups == name], y[groups == name], s=7) for name in largest
+        }
         axes.set_axis_off()
         if dots:
             _legend(axes, dots, loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2)
@@ -181,7 +185,7 @@ def score_table(
     )
 
 
-def banded(values: np.ndarray, firsts: list[int]) -> pd.Categorical:
+def banded(values: np.ndarray, firsts: list[int]) -> "pd.Categorical[Any]":
     """In bands that begin at `firsts`, such as 0, 1-4 and 5+."""
     names = [f"{a}" if b == a + 1 else f"{a}-{b - 1}" for a, b in itertools.pairwise(firsts)]
     return pd.Categorical.from_codes(
