@@ -23,7 +23,8 @@ def tables(method: str, world: HotelWorld | None = None) -> dict[str, pd.DataFra
 
 def write(own: dict[str, pd.DataFrame], workdir: Path) -> None:
     for name, table in own.items():
-        write_table(table, workdir / _FOLDER / f"{name}.csv")
+        if not (file := workdir / _FOLDER / f"{name}.csv").exists():
+            write_table(table, file)
 
 
 def held_out(workdir: Path) -> Path:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtrip.data.events import Events, read_events
+from jaxtrip.data.event_logs import read_events
+from jaxtrip.data.events import Events
 from jaxtrip.hotels import als, bpr, coldstart, concepts, hotel2vec, listing2vec, queries, usertypes
 from jaxtrip.hotels.embedding import Embedding, Lesson
 from jaxtrip.hotels.inventory import Inventory

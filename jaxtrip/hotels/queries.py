@@ -8,7 +8,8 @@ import pandas as pd
 from jaxtrip.core.names import fold
 from jaxtrip.core.sparse import count_pairs, shares
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
-from jaxtrip.data.events import SEARCH_ACTIONS, Action, Events, read_events
+from jaxtrip.data.event_logs import read_events
+from jaxtrip.data.events import SEARCH_ACTIONS, Action, Events
 from jaxtrip.data.schema import EventColumns
 from jaxtrip.data.tables import Source
 from jaxtrip.hotels import skipgram

@@ -19,7 +19,8 @@ from jaxtrip.core.topk import best_of, padded_sizes
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.catalog import read_catalog
 from jaxtrip.data.columns import as_in_frame, as_text
-from jaxtrip.data.events import Events, read_candidates
+from jaxtrip.data.event_logs import read_candidates
+from jaxtrip.data.events import Events
 from jaxtrip.data.tables import Source
 from jaxtrip.hotels import concepts, evaluation, live, ranker
 from jaxtrip.hotels.completion import Completer

@@ -36,4 +36,4 @@ class TransformerLayer(nn.Module):
         hidden += nn.Dense(self.width)(attended.reshape(hidden.shape))
         hidden += nn.Dense(self.width)(nn.gelu(nn.Dense(2 * self.width)(nn.LayerNorm()(hidden))))
         # As short as a recurrent state, which the heads after it are scaled for.
-        return nn.tanh(hidden).swapaxes(0, 1)
+        return 0.5 * nn.LayerNorm()(hidden).swapaxes(0, 1)

@@ -4,7 +4,8 @@ import pytest
 
 from jaxtrip import JaxtripError
 from jaxtrip.data.catalog import read_catalog
-from jaxtrip.data.events import Action, read_events
+from jaxtrip.data.event_logs import read_events
+from jaxtrip.data.events import Action
 from jaxtrip.data.schema import EventColumns
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.data.catalog import Catalog
-from jaxtrip.data.events import read_events
+from jaxtrip.data.event_logs import read_events
 from jaxtrip.hotels.coldstart import nearest_alike
 from jaxtrip.hotels.descent import Epochs
 from jaxtrip.hotels.embedding import Lesson

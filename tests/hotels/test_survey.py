@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jaxtrip import JaxtripError, hotels
-from jaxtrip.data.events import read_events
+from jaxtrip.data.event_logs import read_events
 from jaxtrip.hotels import rules
 from jaxtrip.hotels.fitting import read_rules
 from jaxtrip.hotels.tagger import Tagger
