@@ -35,9 +35,9 @@ def seconds_per_trip(items, moves, by_prefix):
     validator = CrossValidator(load_dataset(log, config), config, 1, jax.local_devices())
     validator.start([0])
     validator.run_epoch(1, lambda steps: None)
-    started = time.perf_counter()
+    started = time.process_time()
     validator.run_epoch(2, lambda steps: None)
-    return (time.perf_counter() - started) / (0.9 * count)
+    return (time.process_time() - started) / (0.9 * count)
 
 
 def main():
@@ -52,7 +52,7 @@ def main():
             kept.write_text(json.dumps(times))
         rows[moves] = json.loads(kept.read_text())
     table = pd.DataFrame(rows, ["many-to-many", "each prefix"]).T.rename_axis("moves")
-    axes = table.plot(loglog=True, marker="o", ylabel="ms per trip", figsize=(6, 3.5))
+    axes = table.plot(loglog=True, marker="o", ylabel="processor ms per trip", figsize=(6, 3.5))
     axes.set_xticks(MOVES, MOVES)
     axes.figure.set_layout_engine("constrained")
     table.loc["last exponent"] = np.log2(table.iloc[-1] / table.iloc[-2])

@@ -132,12 +132,13 @@ def _distinct_text(table: Table, column: str, exact: bool = True) -> tuple[np.nd
     """Each row's place among the column's distinct values (-1 if missing), and those as text."""
     try:
         codes, distinct = pd.factorize(table.frame[column])
-        text = pd.Series(np.asarray(distinct, dtype=object)).astype("str")
+        is_text = isinstance(distinct.dtype, pd.StringDtype)
+        text = pd.Series(distinct if is_text else np.asarray(distinct, dtype=object)).astype("str")
     except (TypeError, UnicodeError):
         raise JaxtripError(
             f"{table.name}, column {column}: cells must be text or numbers"
         ) from None
-    if exact and np.asarray(distinct).dtype.kind == "f":
+    if exact and not is_text and np.asarray(distinct).dtype.kind == "f":
         floats = np.asarray(distinct)
         inexact = np.append(np.spacing(np.abs(floats)) > 1, False)[codes]
         table.refuse(inexact, column, "lost digits as a float: read the column as text")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.columns import distinct_values
@@ -37,8 +38,8 @@ def date_order(order: str | None) -> Iterator[None]:
 
 def order_column(table: Table, column: str) -> pd.Series:
     """Numbers if that is what most of the column holds, and otherwise instants."""
-    cells = table.frame[column]
-    if cells.dtype.kind in "iM":  # Millions of distinct times are slow to take through text.
+    cells = _if_plain(table.frame[column])
+    if cells.dtype.kind in "iM":
         table.refuse(cells.isna(), column, "is empty")
         if cells.dtype.kind == "i":
             return pd.Series(cells.to_numpy(np.int64))
@@ -55,6 +56,16 @@ def order_column(table: Table, column: str) -> pd.Series:
     since_midnight = (moments - pd.Timestamp("2000-01-01", tz="UTC")).to_numpy()[clock_codes][codes]
     table.refuse(np.isnat(since_midnight), column, "is not a time such as 2016-08-13 14:05:00")
     return days + since_midnight
+
+
+def _if_plain(cells: pd.Series) -> pd.Series:
+    """Text that is all integers or ISO times, as those: millions are slow to parse in any form."""
+    if isinstance(cells.dtype, pd.StringDtype) and cells.notna().all():
+        for kind in (pyarrow.int64(), pyarrow.timestamp("us"), pyarrow.timestamp("us", "UTC")):
+            with contextlib.suppress(pyarrow.ArrowInvalid):
+                pyarrow.array(cells.iloc[:100]).cast(kind)  # Failing on every cell takes long.
+                return pyarrow.array(cells).cast(kind).to_pandas()
+    return cells
 
 
 def time_column(table: Table, column: str, *, required: bool = True) -> pd.Series:

@@ -75,6 +75,8 @@ def read_events(
     if "user" in frame and (by_user or "session" not in frame):
         frame = frame.rename(columns={"session": "visit"}).assign(session=frame["user"])
     lists = list_column(table, found["shown"]) if "shown" in found else None
+    if not by_user:  # Only users' types read further columns, and the cells take much memory.
+        table = Table(table.name, table.frame[[]])
     events = Events(_in_order(frame), table, found, lists)
     return events if by_user or "session" in found else _cut_when_idle(events)
 

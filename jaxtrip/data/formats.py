@@ -3,6 +3,7 @@
 import csv
 import fnmatch
 import functools
+import io
 import itertools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ from jaxtrip.data import limits
 from jaxtrip.data.schema import tidy_header
 
 _ROWS_SEARCHED_FOR_HEADER = 50
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES, _CELLS_AT_ONCE = 1 << 18, 1 << 21
 _SEPARATORS = "\t;|,"
 """In order of preference: a comma is the likeliest to be a mere part of a header."""
 _EXCEL_DIGITS = 15
@@ -70,18 +71,31 @@ def read_csv(path: Path, expected: Sequence[str]) -> pd.DataFrame:
         start = "\n" * above + (
             re.split(r"\r\n?|\n", start, maxsplit=above)[-1] if above else start
         )
-        cells = pd.read_csv(  # type: ignore[call-overload]
+        width = len(
+            next(
+                csv.reader(
+                    io.StringIO(start[above:], newline=""),
+                    delimiter=separator,
+                    skipinitialspace=True,
+                )
+            )
+        )
+        parts = pd.read_csv(  # type: ignore[call-overload]
             _Stream(itertools.chain([start], text)),
             sep=separator,
             skiprows=above,
-            header=None,  # As a plain row it fixes the width, so a longer row is an error.
-            dtype="category",
+            names=range(width + 1),  # The parser lets a part's first row be too long, unnoticed.
+            dtype="str",
             keep_default_na=False,  # NA is Namibia.
             na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
+            chunksize=max(_CELLS_AT_ONCE // (width + 1), 2),
         )
+        cells = pd.concat(parts, ignore_index=True)
+    if (row := cells.pop(width).first_valid_index()) is not None:
+        raise ValueError(f"row {above + 1 + row} has more cells than the header's {width}")
     return _under_header(cells, above)
 
 

@@ -76,7 +76,10 @@ def descend(
     batches: Callable[[np.random.Generator], Iterable[Batch]],
     config: Any,
 ) -> dict[str, np.ndarray]:
-    """Minimises `loss(params, data)`, in which each of the `tables` is its batch's rows only."""
+    """Minimises `loss(params, data)`, in which each of the `tables` is its batch's rows only.
+
+    It empties `params`.
+    """
     step = jax.jit(functools.partial(_step, loss, config.learning_rate), donate_argnums=0)
     shapes = {name: own.shape for name, own in params.items()}
     shapes |= {name: shapes[name][:1] for name in tables}
@@ -90,7 +93,8 @@ def descend(
             state, running = step(state, batch.rows, batch.data)
         return state, (total + float(running)) / size
 
-    state = {"params": params, "squares": squares}
+    # Taken out one by one, so that no table is in memory twice.
+    state = {"params": {n: jnp.array(params.pop(n)) for n in list(params)}, "squares": squares}
     return epochs.run(state, config.epochs, config.seed, one_epoch)["params"]
 
 

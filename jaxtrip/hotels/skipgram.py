@@ -128,9 +128,8 @@ def fit(
         return fitting + (jnp.abs(weighed) * costs).sum()
 
     # Pairs run both ways, and tables that start alike find that sooner.
-    table = initial_table(rng, size, config.width)
-    params = {INPUTS: table, OUTPUTS: table.copy()}
-    return descend(epochs, params | tower.params, params, loss, batches, config), paired > 0
+    params = dict.fromkeys((INPUTS, OUTPUTS), initial_table(rng, size, config.width)) | tower.params
+    return descend(epochs, params, (INPUTS, OUTPUTS), loss, batches, config), paired > 0
 
 
 def _split(outputs: Array) -> tuple[Array, Array]:

@@ -101,7 +101,7 @@ def test_stays_on_the_same_dates_do_not_depend_on_row_order():
         (lambda text: "A title\n\n" + text.replace("2016-08-14", ""), "row 6, column checkout"),
         (lambda text: text.replace("08-14", "08-01"), "row 4, column checkout: .* before"),
         (lambda text: text.replace(",55,", ",,"), "row 5, column city_id: the cell is empty"),
-        (lambda text: text.replace(",55,", ",5,5,"), "Expected 8 fields in line 5"),
+        (lambda text: text.replace(",55,", ",5,5,"), "row 5 has more cells than the header's 8"),
     ],
 )
 def test_bad_files_name_the_cause(clean, spoil, message, tmp_path):

@@ -24,7 +24,13 @@ def contents(path):
         {"softmax": "sampled", "negatives": 8},
         {"cell": "lstm", "tied": False, "weighting": "share"},
         {"mode": "many_to_one", "merge": "multiply"},
-        {"cell": "transformer", "layers": 1, "batching": "sorted", "country_head": 0.3},
+        {
+            "cell": "transformer",
+            "layers": 1,
+            "batching": "sorted",
+            "country_head": 0.3,
+            "learning_rate": 0.002,
+        },
     ],
     ids=str,
 )
@@ -32,7 +38,7 @@ def test_it_learns_a_return_that_transitions_cannot(settings, tmp_path):
     """Every trip goes anywhere, and then home."""
     pairs = np.random.default_rng(0).integers(1, 21, (600, 2))
     frame = bookings({trip: [home, away + 20, home] for trip, (home, away) in enumerate(pairs)})
-    config = Config(width=32, epochs=25, batch_size=32, learning_rate=0.01, **settings)
+    config = Config(width=32, epochs=25, batch_size=32, **{"learning_rate": 0.01} | settings)
     scores = jaxtrip.train(frame, config, workdir=tmp_path).out_of_fold().scores
     assert scores["model"].accuracy > 0.9
     assert scores["transitions"].accuracy < 0.4
