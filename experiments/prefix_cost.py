@@ -54,6 +54,7 @@ def main():
     table = pd.DataFrame(rows, ["many-to-many", "each prefix"]).T.rename_axis("moves")
     axes = table.plot(loglog=True, marker="o", ylabel="processor ms per trip", figsize=(6, 3.5))
     axes.set_xticks(MOVES, MOVES)
+    axes.minorticks_off()
     axes.figure.set_layout_engine("constrained")
     table.loc["last exponent"] = np.log2(table.iloc[-1] / table.iloc[-2])
     common.publish(arguments.output, "prefix_cost", table, axes.figure)
