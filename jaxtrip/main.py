@@ -67,11 +67,17 @@ def _run(arguments: list[str]) -> None:
     from jaxtrip.data.dates import date_order
 
     cache_compilations()
-    # Through these, each of Orbax's threads would report a failed save, with a traceback.
-    for library in ("absl", "asyncio"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    _hush_orbax()
     with date_order(values.date_order if "date_order" in values else None):
         command.run(values)
+
+
+def _hush_orbax() -> None:
+    """After a failed save, each of its threads and late callbacks would print a traceback."""
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda own: "Event loop is closed" in str(own.exc_value) or usual(own)
 
 
 def _fail(message: str, status: int) -> int:
