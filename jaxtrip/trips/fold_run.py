@@ -24,7 +24,7 @@ from jaxtrip.trips.workdir import Workdir
 class FoldRun:
     def __init__(self, run: Workdir, dataset: Dataset, fold: int) -> None:
         self._run, self._dataset, self.fold = run, dataset, fold
-        self._model = run.model(dataset.vocabularies)
+        self._model, self._counts = run.model(dataset.vocabularies), dataset.counts(fold)
         parts = "model", "training", "validation"
         saved = run.restore(fold, *parts) if run.epochs_done(fold) else {}
         self._kept: PyTree = saved.get("model")
@@ -36,7 +36,7 @@ class FoldRun:
         """Validates now, and returns the saving, which may overlap the next epoch."""
         run, dataset, validation = self._run, self._dataset, self._validation
         epoch = validation.epochs + 1
-        weights = _weights(state, dataset, self.fold, epoch)
+        weights = _weights(state, self._counts, self.fold, epoch)
         tallies = Tallies(run.routes(), [self.fold]) if epoch == run.config.epochs else None
         member = Member(self._model, weights)
         if tallies and run.config.count_prior:
@@ -65,7 +65,7 @@ class RefitRun:
     fold = EVERYTHING
 
     def __init__(self, run: Workdir, dataset: Dataset, refit: Refit) -> None:
-        self._run, self._dataset, self._refit = run, dataset, refit
+        self._run, self._counts, self._refit = run, dataset.counts(self.fold), refit
         saved = run.restore(refit, "training", "curve") if run.epochs_done(refit) else {}
         self._losses = saved["curve"]["loss"] if saved else np.zeros(0)
         self.saved_state = _saved_state(saved)
@@ -73,7 +73,7 @@ class RefitRun:
     def finish_epoch(self, state: State) -> Callable[[], None]:
         self._losses = np.append(self._losses, state.loss)
         epoch = len(self._losses)
-        weights = _weights(state, self._dataset, self.fold, epoch)
+        weights = _weights(state, self._counts, self.fold, epoch)
         parts = {"model": weights, "curve": {"loss": self._losses}}
         if epoch < self._refit.epochs:
             parts["training"] = {"params": state.params, "moments": state.moments}
@@ -91,7 +91,7 @@ def _saved_state(saved: PyTree) -> State | None:
     return State(**saved["training"], loss=np.float32(0)) if saved else None
 
 
-def _weights(state: State, dataset: Dataset, fold: int, epoch: int) -> PyTree:
+def _weights(state: State, counts: PyTree, fold: int, epoch: int) -> PyTree:
     for array in jax.tree.leaves(state.params):
         require_finite(array, fold, epoch)
-    return {"params": state.params, "counts": dataset.counts(fold)}
+    return {"params": state.params, "counts": counts}
