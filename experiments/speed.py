@@ -1,10 +1,10 @@
 """How fast is training, beside PyTorch? Generated data; needs the `bench` extra.
 
-Every contender has a process of its own, so that peak memory is its own, and they take turns,
-so that a busy machine slows them alike.
+Every contender runs in a separate process, so that its peak memory can be told apart. They take
+turns, so that a busy machine slows them alike. Run it as a file: python experiments/speed.py
 """
 
-import argparse
+import functools
 import json
 import multiprocessing
 import os
@@ -13,89 +13,120 @@ import re
 import shutil
 import tempfile
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
-import contenders
+import command_line
+from absl import flags
+from benchmarks import contenders, processes
 
 import jaxtrip
-from jaxtrip.trips.dataset import load_dataset
+from jaxtrip.trips.inputs.dataset import load_dataset
 
-BASELINE, DEFAULT, FLOOR = "pytorch", "jaxtrip", "float32 floor"
-HUGE_PAGES, TUNED = "pytorch, huge pages", "pytorch, tuned"
+FLAGS = flags.FLAGS
+BASELINE, HUGE_PAGES, TUNED = "pytorch", "pytorch, huge pages", "pytorch, tuned"
+FLOOR = "float32 floor"
+FLOAT32, DEFAULT, SAMPLED = "jaxtrip, float32", "jaxtrip", "jaxtrip, sampled"
 CONTENDERS = {
     BASELINE: contenders.pytorch_turns,
     HUGE_PAGES: contenders.pytorch_turns,
-    TUNED: lambda data: contenders.pytorch_turns(data, tuned=True),
+    TUNED: functools.partial(contenders.pytorch_turns, tuned=True),
     FLOOR: contenders.floor_turns,
-    "jaxtrip, float32": lambda data: contenders.jaxtrip_turns(
-        data, jaxtrip.Config(precision="float32")
+    FLOAT32: functools.partial(
+        contenders.jaxtrip_turns, config=jaxtrip.Config(precision="float32")
     ),
-    DEFAULT: lambda data: contenders.jaxtrip_turns(data, jaxtrip.Config()),
-    "jaxtrip, sampled": lambda data: contenders.jaxtrip_turns(
-        data, jaxtrip.Config(softmax="sampled")
-    ),
+    DEFAULT: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config()),
+    SAMPLED: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config(softmax="sampled")),
 }
+COMPILED = (TUNED, FLOAT32, DEFAULT, SAMPLED)
+Rows = dict[str, dict[str, float]]
+"""Each contender's figures, under the keys that --json prints."""
 
 
-def serve(name, folder, pipe):
+class Reply(NamedTuple):
+    """What a contender's process sends after each turn."""
+
+    turn: contenders.Turn
+    reading_seconds: float
+    peak_gigabytes: float
+
+
+def take_turns(name: str, folder: Path, pipe: Connection) -> None:
+    """A contender's process: it warms up, and then takes a turn for each True that it is sent."""
     if name in (HUGE_PAGES, TUNED):
         os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # Spares PyTorch page faults on large tensors.
     started = time.perf_counter()
     dataset = load_dataset(folder, jaxtrip.Config())
-    reading = time.perf_counter() - started
+    reading_seconds = time.perf_counter() - started
     for turn in CONTENDERS[name](dataset):
-        pipe.send((*turn, reading, contenders.peak_gigabytes()))
+        pipe.send(Reply(turn, reading_seconds, processes.peak_gigabytes()))
         if not pipe.recv():
             return
 
 
-def race(names, folder, turns):
-    context, pipes, rows = multiprocessing.get_context("spawn"), {}, {}
+def race(names: list[str], folder: Path, turns: int) -> Rows:
+    """Warms the contenders up one by one, and then gives each of them `turns` turns."""
+    context = multiprocessing.get_context("spawn")
+    pipes, replies = {}, {}
     for name in names:
-        pipes[name], theirs = context.Pipe()
-        context.Process(target=serve, args=(name, folder, theirs), daemon=True).start()
-        theirs.close()
-        _, warm_up, reading, _ = pipes[name].recv()
-        rows[name] = {"targets": 0, "seconds": 0, "reading_seconds": reading}
-        rows[name]["compile_seconds"] = warm_up if name.startswith((DEFAULT, TUNED)) else 0
+        pipes[name], far_end = context.Pipe()
+        context.Process(target=take_turns, args=(name, folder, far_end), daemon=True).start()
+        far_end.close()
+        replies[name] = [pipes[name].recv()]
     for _ in range(turns):
         for name, pipe in pipes.items():
             pipe.send(True)
-            targets, seconds, _, rows[name]["peak_gigabytes"] = pipe.recv()
-            rows[name]["targets"] += targets
-            rows[name]["seconds"] += seconds
-    for name, pipe in pipes.items():
+            replies[name].append(pipe.recv())
+    for pipe in pipes.values():
         pipe.send(False)
-        rows[name]["targets_per_second"] = rows[name].pop("targets") / rows[name].pop("seconds")
+
+    rows = {name: summarise(name, replies[name]) for name in names}
     for row in rows.values():
         row["speedup"] = row["targets_per_second"] / rows[BASELINE]["targets_per_second"]
         row["share_of_floor"] = row["targets_per_second"] / rows[FLOOR]["targets_per_second"]
     return rows
 
 
-def time_ensemble(folder, epochs):
+def summarise(name: str, replies: list[Reply]) -> dict[str, float]:
+    """One contender's figures. Its first turn does not count towards its speed."""
+    warm_up, *timed = replies
+    targets = sum(reply.turn.targets for reply in timed)
+    seconds = sum(reply.turn.seconds for reply in timed)
+    return {
+        "reading_seconds": warm_up.reading_seconds,
+        "compile_seconds": warm_up.turn.seconds if name in COMPILED else 0,
+        "peak_gigabytes": timed[-1].peak_gigabytes,
+        "targets_per_second": targets / seconds,
+    }
+
+
+def time_ensemble(folder: Path, epochs: int) -> float:
+    """The seconds that `train` takes for all ten folds."""
     started = time.perf_counter()
     jaxtrip.train(folder, jaxtrip.Config(epochs=epochs), fold="all", workdir=folder / "run")
     return time.perf_counter() - started
 
 
-def hardware():
+def hardware() -> str:
+    """Names the processor and JAX's device."""
     import jax
 
-    description = Path("/proc/cpuinfo")
-    named = description.exists() and re.search(r"model name\s*: (.*)", description.read_text())
-    processor = named[1] if named else platform.processor()
+    processor, cpuinfo = platform.processor(), Path("/proc/cpuinfo")
+    if cpuinfo.exists() and (found := re.search(r"model name\s*: (.*)", cpuinfo.read_text())):
+        processor = found[1]
     device = jax.devices()[0].device_kind
     return f"{processor}, {os.cpu_count()} cores; JAX {jax.__version__} on {device}"
 
 
-def plot(rows, path):
+def plot(rows: Rows, path: Path) -> None:
+    """Saves a bar chart of the speeds."""
     import matplotlib.pyplot as plt
 
-    colours = {"p": "#999999", "f": "#dddddd", "j": "#1f6fb2"}
+    colours = dict.fromkeys((BASELINE, HUGE_PAGES, TUNED), "#999999") | {FLOOR: "#dddddd"}
     figure, axes = plt.subplots(figsize=(7.5, 3.2), layout="constrained")
     speeds = [row["targets_per_second"] for row in rows.values()]
-    bars = axes.barh(list(rows), speeds, color=[colours[name[0]] for name in rows])
+    bars = axes.barh(list(rows), speeds, color=[colours.get(name, "#1f6fb2") for name in rows])
     axes.bar_label(bars, [f"{row['speedup']:.1f}x" for row in rows.values()], padding=3)
     axes.set(xlabel="training targets per second (generated data)", xlim=(0, 1.1 * max(speeds)))
     axes.invert_yaxis()
@@ -103,42 +134,50 @@ def plot(rows, path):
     figure.savefig(path, dpi=110)
 
 
-def main():
-    has_gpu = shutil.which("nvidia-smi") is not None
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--plot", type=Path, help="where to save a chart")
-    parser.add_argument("--scale", type=float, default=1.0)
-    parser.add_argument("--turns", type=int, default=5)
-    parser.add_argument("--tuned", action="store_true", default=has_gpu, help="default on a GPU")
-    parser.add_argument(
-        "--ensemble_epochs", type=int, default=50 * has_gpu, help="also time ten folds; 50 on a GPU"
-    )
-    arguments = parser.parse_args()
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The processes share the device.
-    names = [name for name in CONTENDERS if name != TUNED or arguments.tuned]
-    with tempfile.TemporaryDirectory() as scratch:
-        jaxtrip.generate(arguments.scale).write(Path(scratch))
-        rows = race(names, Path(scratch), arguments.turns)
-        result = {"speedup": rows[DEFAULT]["speedup"], "hardware": hardware(), "rows": rows}
-        if arguments.ensemble_epochs:
-            result["ensemble_seconds"] = time_ensemble(Path(scratch), arguments.ensemble_epochs)
-    if arguments.plot:
-        plot(rows, arguments.plot)
-    if arguments.json:
-        print(json.dumps(result, indent=2))
-        return
-    print(f"Generated data at scale {arguments.scale:g}. {result['hardware']}")
+def print_table(rows: Rows) -> None:
+    """Prints a line for each contender."""
     print(f"Reading and features took {rows[DEFAULT]['reading_seconds']:.1f} s.")
     print(f"{'':22}targets/s  speedup  of floor  compile s  peak GB")
+    line = (
+        "{name:22}{targets_per_second:9,.0f} {speedup:7.1f}x {share_of_floor:9.0%} "
+        "{compile_seconds:10.1f} {peak_gigabytes:8.1f}"
+    )
     for name, row in rows.items():
-        form = "{targets_per_second:9,.0f} {speedup:7.1f}x {share_of_floor:9.0%} "
-        print(f"{name:22}" + (form + "{compile_seconds:10.1f} {peak_gigabytes:8.1f}").format(**row))
-    if arguments.ensemble_epochs:
-        print(
-            f"Ten folds of {arguments.ensemble_epochs} epochs: {result['ensemble_seconds']:.0f} s"
-        )
+        print(line.format(name=name, **row))
+
+
+def main() -> None:
+    """Generates the data, runs the race, and prints the result."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The processes share the device.
+    names = [name for name in CONTENDERS if name != TUNED or FLAGS.tuned]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        jaxtrip.generate(FLAGS.scale).write(folder)
+        rows = race(names, folder, FLAGS.turns)
+        result = {"speedup": rows[DEFAULT]["speedup"], "hardware": hardware(), "rows": rows}
+        if FLAGS.ensemble_epochs:
+            result["ensemble_seconds"] = time_ensemble(folder, FLAGS.ensemble_epochs)
+    if FLAGS.plot:
+        plot(rows, Path(FLAGS.plot))
+    if FLAGS.json:
+        print(json.dumps(result, indent=2))
+        return
+    print(f"Generated data at scale {FLAGS.scale:g}. {result['hardware']}")
+    print_table(rows)
+    if FLAGS.ensemble_epochs:
+        print(f"Ten folds of {FLAGS.ensemble_epochs} epochs: {result['ensemble_seconds']:.0f} s")
 
 
 if __name__ == "__main__":
-    main()
+    has_gpu = shutil.which("nvidia-smi") is not None
+    flags.DEFINE_bool("json", False, "Print the figures as JSON.")
+    flags.DEFINE_string("plot", None, "Where to save a chart.")
+    flags.DEFINE_float("scale", 1.0, "The size of the data, where 1 is the challenge's.")
+    flags.DEFINE_integer("turns", 5, "The timed turns of each contender.", lower_bound=1)
+    flags.DEFINE_bool("tuned", has_gpu, "Also race a tuned PyTorch. On by default with a GPU.")
+    flags.DEFINE_integer(
+        "ensemble_epochs",
+        50 if has_gpu else 0,
+        "Also time ten folds of this many epochs. By default 50 with a GPU.",
+    )
+    command_line.run(main)

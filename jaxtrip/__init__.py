@@ -1,43 +1,11 @@
-"""Travel recommendation in JAX."""
+"""Travel recommendation in JAX.
 
-from typing import TYPE_CHECKING
+`train` and `Recommender` answer "where next?", and `hotels` answers "where to stay?".
+"""
 
-from jaxtrip import hotels
-from jaxtrip.core import lazy
-from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.schema import Columns
-from jaxtrip.trips.config import Config
+import lazy_loader
 
-if TYPE_CHECKING:
-    from jaxtrip.core.cluster import Cluster
-    from jaxtrip.data.dates import date_order
-    from jaxtrip.data.synthetic import generate
-    from jaxtrip.trips.recommender import Recommender
-    from jaxtrip.trips.submission import as_submission, score
-    from jaxtrip.trips.training import train
+__version__ = "0.2.0"
 
-__all__ = [
-    "Cluster",
-    "Columns",
-    "Config",
-    "JaxtripError",
-    "Recommender",
-    "as_submission",
-    "date_order",
-    "generate",
-    "hotels",
-    "score",
-    "train",
-]
-
-_HOMES = {
-    "Cluster": "core.cluster",
-    "Recommender": "trips.recommender",
-    "as_submission": "trips.submission",
-    "date_order": "data.dates",
-    "generate": "data.synthetic",
-    "score": "trips.submission",
-    "train": "trips.training",
-}
-__getattr__ = lazy.attributes(__name__, _HOMES)
-__dir__ = __all__.copy
+# The names in __init__.pyi are imported on first use, so `jaxtrip --help` does not wait for JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,13 +17,18 @@ import pytest
 from jaxtyping import install_import_hook
 
 # The axis names in these modules' signatures are checked on every call.
-with install_import_hook(
-    ["jaxtrip.core.softmax", "jaxtrip.core.topk", "jaxtrip.trips.recurrence"], "beartype.beartype"
-):
-    import jaxtrip.trips.training
+SHAPE_CHECKED = [
+    "jaxtrip.core.numerics.row_adamw",
+    "jaxtrip.core.numerics.softmax",
+    "jaxtrip.core.numerics.topk",
+    "jaxtrip.trips.model",
+    "jaxtrip.trips.reranking.network",
+]
+with install_import_hook(SHAPE_CHECKED, "beartype.beartype"):
+    import jaxtrip.trips.training.loop
 
 import jaxtrip
-from jaxtrip.trips.dataset import load_dataset
+from jaxtrip.trips.inputs.dataset import load_dataset
 from tests.helpers import TINY
 
 

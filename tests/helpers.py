@@ -5,13 +5,19 @@ import subprocess
 import sys
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from jaxtrip import Config
-from jaxtrip.trips.batching import Batch
-from jaxtrip.trips.model import Steps, TripModel
+from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.trips.inputs.batching import Batch
+from jaxtrip.trips.model.examples import make_examples
+from jaxtrip.trips.model.extensions import build_model
+from jaxtrip.trips.model.loss import Negatives, loss
+from jaxtrip.trips.model.weights import init_params, offered_items
 
+NO_FOLD = -1
 TINY = Config(width=16, epochs=4, embedding_std=1, batch_size=64, learning_rate=0.01)
 
 
@@ -49,13 +55,18 @@ def bookings(trips, start="2016-08-01"):
     return pd.DataFrame(rows)
 
 
+def dated(frame, form):
+    """Bookings with their dates spelled in a strftime `form`."""
+    days = {name: pd.to_datetime(frame[name]).dt.strftime(form) for name in ("checkin", "checkout")}
+    return frame.assign(**days)
+
+
 def random_model(dataset, config, seed=0):
     """A model with weights large enough for every path to matter."""
-    model = TripModel(config, dataset.features, dataset.sizes)
-    steps = Steps(np.zeros((1, 1, len(dataset.features.inputs)), int), np.zeros((1, 1), int))
-    shapes = jax.eval_shape(model.init, jax.random.key(0), steps)["params"]
+    model = build_model(config, dataset.features, dataset.sizes)
+    shapes = jax.eval_shape(lambda key: init_params(model, key), jax.random.key(0))
     rng = np.random.default_rng(seed)
-    return model, jax.tree.map(lambda x: rng.normal(0, 0.25, x.shape).astype("f"), shapes)
+    return model, jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.25, x.shape), "f"), shapes)
 
 
 def batch_of(rows, final_only=False):
@@ -71,6 +82,25 @@ def batch_of(rows, final_only=False):
             top += count
     following = np.where(current < 0, -1, current + 1)
     return Batch(current, following, position, np.flatnonzero(scored))
+
+
+def first_trips(dataset, count):
+    """Their (first stay, number of targets) pairs, for `batch_of`."""
+    return list(zip(dataset.stays.starts[:count], dataset.stays.lengths[:count] - 1, strict=True))
+
+
+def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
+    counts = jax.tree.map(jnp.asarray, dataset.counts(fold))
+    codes = jnp.asarray(dataset.codes if codes is None else codes)
+    return make_examples(model, counts, jnp.ones(64), codes, batch, key)
+
+
+def summed_loss_and_gradient(model, params, dataset, batch, negatives=None):
+    """By the loss that training uses, in blocks of 32 cities."""
+    negatives = negatives or Negatives(offered_items(dataset.counts(NO_FOLD)).astype("f"))
+    examples = examples_of(model, dataset, batch)
+    function = jax.jit(jax.value_and_grad(loss), static_argnums=(1, 4))
+    return function(params, model, examples, negatives, Blocking(32), None)
 
 
 def assert_trees_close(actual, expected, **tolerance):

@@ -21,10 +21,10 @@ def test_every_block_runs(tmp_path, monkeypatch):
                 if arguments[0] == "serve":
                     address = servers.enter_context(serving(*arguments[1:]))
                 elif program == "curl":
-                    own = [word.replace("http://127.0.0.1:8000", address) for word in arguments]
-                    reply = json.loads(subprocess.check_output([program, "--noproxy", "*", *own]))
+                    words = [word.replace("http://127.0.0.1:8000", address) for word in arguments]
+                    reply = json.loads(subprocess.check_output([program, "--noproxy", "*", *words]))
                 else:
                     assert (program, main(arguments)) == ("jaxtrip", 0)
-    assert [own["id"] for own in reply["recommendations"]] == ["Lyon", "Avignon"]
+    assert [city["id"] for city in reply["recommendations"]] == ["Lyon", "Avignon"]
     assert Path("next.csv").read_text().startswith("Journey,Town_1,")
     assert "Dijon" in Path("report.html").read_text()

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from jaxtrip.cli import evaluate, predict, report, score, serve, synth, train
+from jaxtrip.cli import evaluate, inspect, predict, report, score, serve, synth, train
 from jaxtrip.cli.hotels import (
     add,
     complete,
@@ -16,9 +16,11 @@ from jaxtrip.cli.hotels import (
     similar,
 )
 from jaxtrip.cli.hotels import evaluate as evaluate_hotels
+from jaxtrip.cli.hotels import inspect as inspect_hotels
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train,
+    "inspect": inspect,
     "predict": predict,
     "evaluate": evaluate,
     "score": score,
@@ -26,6 +28,7 @@ COMMANDS: dict[str, ModuleType] = {
     "report": report,
     "serve": serve,
     "hotels fit": fit,
+    "hotels inspect": inspect_hotels,
     "hotels recommend": recommend,
     "hotels rank": rank,
     "hotels similar": similar,

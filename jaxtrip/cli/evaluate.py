@@ -4,6 +4,7 @@ from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
+from jaxtrip.trips.config import DEFAULT_K
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -13,12 +14,11 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "truth", truth, required=False)
     targets = "Score each trip's final stay, or all after its first."
     flags.DEFINE_enum("targets", "final", ["final", "all"], targets, values)
-    options.define_k(values)
+    options.define_k(values, DEFAULT_K)
     options.define_json(values)
 
 
 def run(values: flags.FlagValues) -> None:
-
-    model = jaxtrip.Recommender.load(*values.workdir)
+    model = jaxtrip.Recommender(*values.workdir)
     report = model.evaluate(values.data, values.truth, values.k, values.targets)
     options.show(values, {"folds": model.folds, **report.as_json()}, report)

@@ -4,24 +4,26 @@ from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
+from jaxtrip.trips.config import DEFAULT_K
 
 
 def define_flags(values: flags.FlagValues) -> None:
     options.define_paths(values, "workdir", "A trained run. Repeat it to average several.")
     options.define_path(values, "data", "The trips to continue.")
-    options.define_path(values, "output", "The CSV or Parquet file to write.")
-    options.define_k(values)
+    options.define_path(values, "output", "The table to write, in the format that its name says.")
+    options.define_k(values, DEFAULT_K)
     options.define_json(values)
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.core.files import check_output
+    from jaxtrip.core.runs.outputs import stored_marks
     from jaxtrip.data import challenge
-    from jaxtrip.data.writing import write_table
+    from jaxtrip.data.io.writing import check_table_output, write_table
 
-    model = jaxtrip.Recommender.load(*values.workdir)
-    inputs = [values.data, *challenge.files_in(values.data), *model.files()]
-    check_output(values.output, inputs)
+    check_table_output(
+        values.output, challenge.tables_in(values.data), stored_marks(values.workdir)
+    )
+    model = jaxtrip.Recommender(*values.workdir)
     submission = jaxtrip.as_submission(model.recommend(values.data, values.k))
     write_table(submission, values.output)
     figures = {"output": str(values.output), "trips": len(submission), "k": values.k}

@@ -3,7 +3,7 @@
 from absl import flags
 
 from jaxtrip.cli import options
-from jaxtrip.core.extras import needing
+from jaxtrip.core.extras import requires_extra
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -16,7 +16,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    with needing("report", "a report"):
+    with requires_extra("report", "a report"):
         from jaxtrip.reporting.page import write_report
 
     output = values.output or "report.html"

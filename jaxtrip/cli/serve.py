@@ -4,7 +4,7 @@ from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
-from jaxtrip.core.extras import needing
+from jaxtrip.core.extras import requires_extra
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -21,16 +21,16 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    with needing("serve", "serving"):
+    with requires_extra("serve", "serving"):
         from jaxtrip.serving import demo, server
         from jaxtrip.serving.app import create_app
-    from jaxtrip.data.labels import read_names
+    from jaxtrip.data.names import read_names
 
     with server.bound(values.host, values.port) as socket:
         if values.workdir or values.hotels:
             app = create_app(
-                jaxtrip.Recommender.load(*values.workdir) if values.workdir else None,
-                [jaxtrip.hotels.load(own) for own in values.hotels],
+                jaxtrip.Recommender(*values.workdir) if values.workdir else None,
+                [jaxtrip.hotels.load(workdir) for workdir in values.hotels],
                 read_names(values.names),
                 read_names(values.hotel_names),
             )

@@ -5,6 +5,8 @@ from absl import flags
 import jaxtrip
 from jaxtrip.cli import options
 
+USES_JAX = False
+
 
 def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "output", "The folder for train, test and ground truth.")

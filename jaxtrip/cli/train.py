@@ -15,52 +15,44 @@ _DEMO_NOTICE = "This is a demo on generated data, which says nothing of accuracy
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    data = "A CSV or Parquet file, or a folder of the challenge's files. Without it, a demo."
+    data = "A table, or a folder of the challenge's files. Without it, a demo."
     options.define_path(values, "data", data, required=False)
+    preset = "paper or best. The defaults shown below are the paper's; a flag overrides either."
+    flags.DEFINE_string("preset", "paper", preset, values)
     flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.", values)
     refit = "Then train one model on every trip, for the epochs that the folds chose."
     flags.DEFINE_bool("refit", None, refit, values)
-    earlier = "A trained workdir to go on from, with its settings and a quarter of its epochs."
+    earlier = "A trained workdir to start from, with its settings and a quarter of its epochs."
     options.define_path(values, "init_from", earlier, required=False)
     workdir = "Where the run is kept. By default under runs/, named from the data and settings."
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
-    preset = "paper or best. The defaults shown below are the paper's; a flag overrides either."
-    flags.DEFINE_string("preset", "paper", preset, values)
+    options.define_config(values, jaxtrip.Columns, "columns of a session log")
     options.define_config(values, jaxtrip.Config)
-    options.define_config(values, jaxtrip.Columns)
+
+    cluster = {"flag_values": values, **options.in_group("several machines")}
     distributed = "Spread the folds over the processes of a Slurm or Open MPI job."
-    flags.DEFINE_bool("distributed", False, distributed, values)
-    flags.DEFINE_string("coordinator", None, "Or by hand: process 0's HOST:PORT,", values)
-    flags.DEFINE_integer("processes", None, "the number of processes,", flag_values=values)
-    flags.DEFINE_integer("process", None, "and this one's number, from 0.", flag_values=values)
+    flags.DEFINE_bool("distributed", False, distributed, **cluster)
+    flags.DEFINE_string(
+        "coordinator", None, "Without a scheduler: process 0's HOST:PORT.", **cluster
+    )
+    flags.DEFINE_integer("processes", None, "With it, the number of processes.", **cluster)
+    flags.DEFINE_integer("process", None, "With it, this process's number, from 0.", **cluster)
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.core.cluster import Cluster
     from jaxtrip.core.progress import log
-    from jaxtrip.trips.inheritance import going_on
-    from jaxtrip.trips.workdir import Workdir
 
-    settings, is_demo = options.given_settings(values, jaxtrip.Config), values.data is None
-    config = jaxtrip.Config.preset(
-        values.preset, **(DEMO_SETTINGS | settings if is_demo else settings)
-    )
-    if values.init_from and not values["preset"].present:
-        config = dataclasses.replace(going_on(Workdir.open(values.init_from)), **settings)
-    by_hand = values.coordinator, values.processes, values.process
-    cluster = Cluster(*by_hand) if values.distributed or by_hand != (None,) * 3 else None
-    named = options.given_settings(values, jaxtrip.Columns)
-    columns = jaxtrip.Columns(**named) if named else None
+    is_demo, named_columns = values.data is None, options.given_settings(values, jaxtrip.Columns)
     train = functools.partial(
         jaxtrip.train,
-        config=config,
-        columns=columns,
+        config=_config(values, is_demo),
+        columns=jaxtrip.Columns(**named_columns) if named_columns else None,
         fold=values.fold,
         refit=values.refit,
         init_from=values.init_from,
         workdir=values.workdir,
-        cluster=cluster,
+        cluster=_cluster(values),
     )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)
@@ -74,16 +66,39 @@ def run(values: flags.FlagValues) -> None:
     report, workdir = model.out_of_fold(), model.workdir.path
     figures = {"workdir": str(workdir), "folds": model.folds, "refit": model.is_refit}
     figures |= {"demo": is_demo, **report.as_json()}
-    notice = f"{_DEMO_NOTICE}\n" * is_demo
-    options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {_next_command(workdir, data)}")
+    notice = f"{_DEMO_NOTICE}\n" if is_demo else ""
+    suggestion = shlex.join([*_next_command(workdir, data), *options.reading_flags(values)])
+    options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {suggestion}")
 
 
-def _next_command(workdir: Path, data: Path) -> str:
+def _config(values: flags.FlagValues, is_demo: bool) -> jaxtrip.Config:
+    from jaxtrip.trips.training.warm_start import warm_start_config
+    from jaxtrip.trips.workdir import Workdir
+
+    settings = options.given_settings(values, jaxtrip.Config)
+    if values.init_from and not values["preset"].present:
+        return dataclasses.replace(warm_start_config(Workdir.open(values.init_from)), **settings)
+    return jaxtrip.Config.preset(
+        values.preset, **(DEMO_SETTINGS | settings if is_demo else settings)
+    )
+
+
+def _cluster(values: flags.FlagValues) -> "jaxtrip.Cluster | None":
+    by_hand = values.coordinator, values.processes, values.process
+    if values.distributed or any(value is not None for value in by_hand):
+        return jaxtrip.Cluster(*by_hand)
+    return None
+
+
+def _next_command(workdir: Path, data: Path) -> list[str]:
     from jaxtrip.data import challenge
 
-    trips = challenge.find_part(data, challenge.TEST) or challenge.file_or_part(
-        data, challenge.TRAIN
-    )
-    return shlex.join(
-        ["jaxtrip", "predict", f"--workdir={workdir}", f"--data={trips}", "--output=submission.csv"]
-    )
+    test_file = challenge.find_part(data, challenge.TEST)
+    trips = test_file or challenge.file_or_part(data, challenge.TRAIN)
+    return [
+        "jaxtrip",
+        "predict",
+        f"--workdir={workdir}",
+        f"--data={trips}",
+        "--output=submission.csv",
+    ]

@@ -1,1 +1,1 @@
-"""Pieces that know nothing of travel: files, vocabularies, softmax, top-k, metrics."""
+"""Code that trips and hotels share, and that knows nothing of travel."""

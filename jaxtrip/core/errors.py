@@ -1,13 +1,28 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 
 class JaxtripError(ValueError):
-    """A fault in the input, the settings or a workdir. Its message names the cause."""
+    """A fault in the input, the settings or a workdir.
+
+    Args:
+        message: Names the cause and, where there is one, the remedy. A flag that it names is a
+            keyword of the same name: of the call, its config, its columns or `jaxtrip.reading`.
+
+    Example:
+        >>> try:
+        ...     jaxtrip.Config(epochs=0)
+        ... except jaxtrip.JaxtripError as error:
+        ...     print(error)
+        epochs must be at least 1, not 0
+    """
 
 
 class FieldError(JaxtripError):
     """A fault in one field of a request, such as stays.0.checkin."""
 
     def __init__(self, field: str, problem: str) -> None:
-        super().__init__(f"{field} {problem}")
-        self.field = field
+        super().__init__(field, problem)  # Pickle rebuilds an exception from these arguments.
+        self.field, self.problem = field, problem
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.problem}"

@@ -7,8 +7,8 @@ from jaxtrip.core.errors import JaxtripError
 
 
 @contextlib.contextmanager
-def needing(extra: str, purpose: str) -> Iterator[None]:
-    """Around the imports of an extra, to name it if it is missing."""
+def requires_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wraps the imports of an extra, to say how to install it if it is missing."""
     try:
         yield
     except ImportError as error:

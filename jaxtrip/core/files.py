@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxtrip.core.errors import JaxtripError
@@ -11,20 +12,16 @@ from jaxtrip.core.errors import JaxtripError
 PathLike = str | os.PathLike[str]
 
 
-def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuses an output that would replace an input, a folder or a device."""
-    if not output.exists():
-        return
-    if not output.is_file():
+def require_plain_file(output: Path) -> None:
+    """Refuses an output that would replace a folder or a device."""
+    if output.exists() and not output.is_file():
         raise JaxtripError(f"cannot write {output}: it exists and is not a plain file")
-    if any(source.exists() and output.samefile(source) for source in inputs):
-        raise JaxtripError(f"cannot write {output}: it is one of the inputs")
 
 
 @contextlib.contextmanager
-def replacing(output: Path) -> Iterator[Path]:
+def atomic_write(output: Path) -> Iterator[Path]:
     """Yields a scratch path of the same name, which becomes `output` if the block succeeds."""
-    check_output(output)
+    require_plain_file(output)
     destination = output.resolve()
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -33,6 +30,8 @@ def replacing(output: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
+            if destination.exists():
+                shutil.copymode(destination, scratch)
             scratch.replace(destination)
     except OSError as error:
         raise JaxtripError(f"cannot write {output}: {error.strerror or error}") from None

@@ -1,56 +1,148 @@
-"""Frozen dataclasses whose fields carry their own meaning and limits."""
+"""Frozen dataclasses of settings, whose fields carry their help text and their limits.
+
+A field's annotation says what it takes: `Literal[...]` lists the choices, and `X | None` allows
+None. The command line makes its flags from these fields, and `help()` lists them.
+"""
 
 import dataclasses
+import inspect
 import math
 import numbers
-from typing import Any
+import textwrap
+import types
+import typing
+from collections.abc import Mapping
+from typing import Literal, TypeVar
 
 from jaxtrip.core.errors import JaxtripError
 
+T = TypeVar("T")
+Differences = dict[str, tuple[object, object]]
 
-def setting(default: Any, meaning: str, **allowed: Any) -> Any:
-    """A field that may be limited by `choices`, `least`, `above`, `most` and `below`.
 
-    One that is `optional` may also be None.
-    """
-    return dataclasses.field(default=default, metadata={"help": meaning, **allowed})
+@dataclasses.dataclass(frozen=True)
+class SettingInfo:
+    """All that is declared about one setting."""
+
+    help: str
+    group: str | None = None
+    """The heading that it stands under in --help and help()."""
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    name: str = ""
+    default: object = None
+    value_type: type = str
+    choices: tuple[str, ...] = ()
+    is_optional: bool = False
+
+    @property
+    def description(self) -> str:
+        """The help text, followed by the choices if there are any."""
+        return f"{self.help} One of: {', '.join(self.choices)}." if self.choices else self.help
+
+
+def setting(
+    default: T,
+    help: str,
+    *,
+    group: str | None = None,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> T:
+    """Declares a field of a `Settings` class, as `dataclasses.field` does."""
+    info = SettingInfo(help, group, at_least, above, at_most, below)
+    return dataclasses.field(default=default, metadata={SettingInfo: info})
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """The base of every config. It checks each field against its declaration."""
+
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+        for info in describe_settings(type(self)):
+            object.__setattr__(self, info.name, _checked(info, getattr(self, info.name)))
 
 
-def differences(first: Any, second: Any) -> dict[str, tuple[Any, Any]]:
-    """The fields in which two dataclasses of one type differ."""
-    own, theirs = dataclasses.asdict(first), dataclasses.asdict(second)
-    return {name: (value, theirs[name]) for name, value in own.items() if value != theirs[name]}
+SettingsType = TypeVar("SettingsType", bound=type[Settings])
 
 
-def _checked(field: dataclasses.Field, value: Any) -> Any:
-    """The value as its field's plain Python type, so that 1 and np.float32(1) name one run."""
-    kind: Any = type(field.default)
-    rules = field.metadata
-    if value is None and rules.get("optional"):
+def describe_settings(config_type: type[Settings]) -> tuple[SettingInfo, ...]:
+    """Each field's declaration, completed from its name, default and annotation."""
+    annotations, infos = typing.get_type_hints(config_type), []
+    for field in dataclasses.fields(config_type):
+        annotation = annotations[field.name]
+        options = typing.get_args(annotation)
+        is_optional = types.NoneType in options
+        if is_optional:
+            annotation = options[0]
+        choices = typing.get_args(annotation) if typing.get_origin(annotation) is Literal else ()
+        info = dataclasses.replace(
+            field.metadata[SettingInfo],
+            name=field.name,
+            default=field.default,
+            value_type=str if choices else typing.get_origin(annotation) or annotation,
+            choices=choices,
+            is_optional=is_optional,
+        )
+        infos.append(info)
+    return tuple(infos)
+
+
+def document_settings(config_type: SettingsType) -> SettingsType:
+    """A class decorator that lists every setting in the docstring, ahead of its example."""
+    sections: dict[str, list[str]] = {}
+    for info in describe_settings(config_type):
+        entry = f"{info.name}: {info.description} Default: {info.default!r}."
+        wrapped = textwrap.fill(entry, 92, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        sections.setdefault(f"Args ({info.group})" if info.group else "Args", []).append(wrapped)
+    listing = "".join("\n".join([f"{title}:", *lines, "\n"]) for title, lines in sections.items())
+    summary, heading, example = inspect.cleandoc(config_type.__doc__ or "").partition("Example:")
+    config_type.__doc__ = f"{summary.rstrip()}\n\n{listing}{heading}{example}".rstrip()
+    return config_type
+
+
+def differences(first: Mapping[str, object], second: Mapping[str, object]) -> Differences:
+    """Both values of each key of `second` that `first` has another value for."""
+    pairs = {name: (first.get(name), value) for name, value in second.items()}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _checked(info: SettingInfo, value: object) -> object:
+    """The value as a plain Python type, so that 1 and np.float32(1) name the same run."""
+    if value is None and info.is_optional:
         return None
-    if kind is tuple:
-        value = (value,) if isinstance(value, str) else value
-        value = tuple(value) if isinstance(value, list) else value
-    accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
-    if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
-        problem = {int: "a whole number", float: "a finite number"}.get(kind, f"a {kind.__name__}")
-    elif "choices" in rules and value not in rules["choices"]:
-        problem = f"one of {', '.join(rules['choices'])}"
-    elif "least" in rules and value < rules["least"]:
-        problem = f"at least {rules['least']}"
-    elif "above" in rules and value <= rules["above"]:
-        problem = f"above {rules['above']}"
-    elif "most" in rules and value > rules["most"]:
-        problem = f"at most {rules['most']}"
-    elif "below" in rules and value >= rules["below"]:
-        problem = f"below {rules['below']}"
-    else:
-        return kind(value)
-    raise JaxtripError(f"{field.name} must be {problem}, not {value!r}")
+    if info.value_type is tuple and isinstance(value, str | list):
+        value = (value,) if isinstance(value, str) else tuple(value)
+    if requirement := _unmet_requirement(info, value):
+        raise JaxtripError(f"{info.name} must be {requirement}, not {value!r}")
+    return info.value_type(value)
+
+
+def _unmet_requirement(info: SettingInfo, value: object) -> str | None:
+    if info.value_type is int:
+        is_whole = isinstance(value, numbers.Integral)
+        return _broken_limit(info, typing.cast(int, value)) if is_whole else "a whole number"
+    if info.value_type is float:
+        is_finite = isinstance(value, numbers.Real) and math.isfinite(value)
+        return _broken_limit(info, typing.cast(float, value)) if is_finite else "a finite number"
+    if not isinstance(value, info.value_type):
+        return f"a {info.value_type.__name__}"
+    if info.choices and value not in info.choices:
+        return f"one of {', '.join(info.choices)}"
+    return None
+
+
+def _broken_limit(info: SettingInfo, value: float) -> str | None:
+    if info.at_least is not None and value < info.at_least:
+        return f"at least {info.at_least}"
+    if info.above is not None and value <= info.above:
+        return f"above {info.above}"
+    if info.at_most is not None and value > info.at_most:
+        return f"at most {info.at_most}"
+    if info.below is not None and value >= info.below:
+        return f"below {info.below}"
+    return None

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.text import category_key
+
 UNKNOWN = 0
 
 
@@ -18,24 +20,32 @@ class Vocabulary:
 
     @classmethod
     def of(cls, values: Iterable[str]) -> "Vocabulary":
+        """Numbers distinct values in the order given."""
         return cls(pd.Index(list(values), dtype="str"))
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Vocabulary":
-        # Sorted, so that the numbering tells nothing of row order or of held-out frequencies.
-        return cls.of(sorted(column.dropna().unique()))
+        """Numbers a column's values in sorted order, which tells nothing of their frequency."""
+        return cls.of(sorted(pd.Index(column.unique()).dropna().tolist()))
 
     def extended(self, values: pd.Index) -> "Vocabulary":
-        """With the new ones of `values` after its own."""
+        """A copy with the new ones of `values` appended, so that known values keep their codes."""
         return Vocabulary(self.values.append(values.difference(self.values)))
 
     def __len__(self) -> int:
         return len(self.values) + 1
 
-    def encode(self, column: pd.Series | list[str | None]) -> np.ndarray:
-        if isinstance(column, list):  # For a few values, pandas would take a hundred times as long.
-            return np.array([self._rows.get(value, UNKNOWN) for value in column], np.int32)
-        codes, distinct = pd.factorize(column)
+    def __contains__(self, value: object) -> bool:
+        return value in self._codes
+
+    def encode(self, column: pd.Series | list[str | None] | np.ndarray) -> np.ndarray:
+        """The code of each value."""
+        if not isinstance(column, pd.Series):  # For a few values, pandas takes far longer.
+            return np.array([self._codes.get(value, UNKNOWN) for value in column], np.int32)
+        if isinstance(column.dtype, pd.CategoricalDtype) and len(column) > len(self):
+            codes, distinct = column.array.codes, column.dtype.categories
+        else:
+            codes, distinct = pd.factorize(column)
         known = self.values.get_indexer(pd.Index(distinct, dtype="str")) + 1
         return np.append(known, UNKNOWN).astype(np.int32)[codes]
 
@@ -50,9 +60,14 @@ class Vocabulary:
         return np.sort(numbers), np.argsort(numbers) + 1
 
     @functools.cached_property
+    def by_category_key(self) -> dict[str, str]:
+        """Its spelling of each category."""
+        return {category_key(value): value for value in self._values[:0:-1]}
+
+    @functools.cached_property
     def _values(self) -> np.ndarray:
         return np.concatenate([np.array([None]), self.values.to_numpy(object)])
 
     @functools.cached_property
-    def _rows(self) -> dict[str | None, int]:
-        return {value: row for row, value in enumerate(self._values)}
+    def _codes(self) -> dict[str | None, int]:
+        return {value: code for code, value in enumerate(self._values)}

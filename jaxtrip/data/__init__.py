@@ -1,1 +1,15 @@
-"""From files and frames to checked, ordered stays."""
+"""From files and frames to checked, ordered stays and events. Nothing here imports JAX.
+
+io/             files to tables, cells to values, and tables back to files
+schema.py       which columns a table has, and their roles
+ordering.py     the rules for sessions, order, ties and repeats
+read_report.py  what took which role in a table, and what was left out
+stays.py        trips, from a table; `one_trip.py` reads one from a request
+challenge.py    the files in a folder of the Booking.com challenge
+hashes.py       hashes by which a run recognises its stays
+events.py       hotel events. `event_logs.py` reads them, with `roles.py` and `actions.py`
+catalog.py      what is known of hotels
+names.py        items' names, to show in place of ids
+inspection.py   how a table was read, for `jaxtrip inspect`
+synthetic/      generated data
+"""

@@ -1,18 +1,25 @@
 """What is known of hotels apart from events. Every column but the id may be missing."""
 
+import contextlib
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.progress import note
-from jaxtrip.core.sparse import count_pairs, spread
-from jaxtrip.data.columns import list_column, number_column, text_column
-from jaxtrip.data.tables import Source, Table, read_table
+from jaxtrip.core.numerics.sparse import count_pairs, ragged_indices
+from jaxtrip.data.io.cells import category_column, id_column, number_column
+from jaxtrip.data.io.headers import Wanted
+from jaxtrip.data.io.lists import list_column
+from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.tables import Source, Table, read_table
+from jaxtrip.data.read_report import ReadReport
+from jaxtrip.data.schema import NO_COLUMN, EventColumns, named_columns
 
-_ID = ("item_id", "hotel_id", "listing_id", "id_listing", "hotel", "id")
+_ID = ("item_id", "hotel_id", "listing_id", "id_listing", "id", "hotel")
+_OTHER_IDS = ("*_id", "*code", "*key")
 _AMENITIES = ("amenities", "properties")
 _TEXT = {
     "market": ("market", "city", "destination", "neighbourhood_cleansed"),
@@ -30,68 +37,130 @@ _RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "price": (0, np.inf)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Catalog:
+    """One row for each hotel, sorted by id."""
+
     frame: pd.DataFrame
     """Market, type, latitude, longitude, price, stars and rating, by hotel id."""
     amenities: csr_array
     """[hotel, amenity], 1 or 0."""
     amenity_names: pd.Index
-    cells: Table | None
-    """The whole table, row for row, for rules that name other columns."""
+    cells: Table | None = None
+    """The raw cells, row for row, for rules that name further columns."""
+    reading: ReadReport | None = None
 
     @classmethod
     def empty(cls) -> "Catalog":
+        """A catalogue of no hotels."""
         nothing = pd.Index([], dtype="str")
         kinds = dict.fromkeys(_TEXT, "str") | dict.fromkeys(_NUMBERS, "float")
         frame = pd.DataFrame(index=nothing, columns=list(kinds)).astype(kinds)
-        return cls(frame, csr_array((0, 0), dtype=np.float32), nothing, None)
+        return cls(frame, csr_array((0, 0), dtype=np.float32), nothing)
 
     def of(self, hotels: pd.Index) -> "Catalog":
         """One row for each of `hotels`, blank if it is not listed."""
-        places = self.frame.index.get_indexer(hotels)
-        listed = np.flatnonzero(places >= 0)
-        choice = count_pairs(listed, places[listed], (len(hotels), len(self.frame)))
-        cells = self.cells.select(places) if self.cells and len(listed) == len(hotels) else None
-        return Catalog(
-            self.frame.reindex(hotels), choice @ self.amenities, self.amenity_names, cells
-        )
+        rows = self.frame.index.get_indexer(hotels)
+        listed = np.flatnonzero(rows >= 0)
+        choice = count_pairs(listed, rows[listed], (len(hotels), len(self.frame)))
+        cells = self.cells.select(rows) if self.cells and len(listed) == len(hotels) else None
+        amenities = choice @ self.amenities
+        return Catalog(self.frame.reindex(hotels), amenities, self.amenity_names, cells)
 
     @property
     def is_described(self) -> np.ndarray:
         """Whether anything is known of each hotel but its market."""
-        facts = self.frame.drop(columns="market").notna().any(axis=1).to_numpy()
-        return facts | (self.amenities.sum(axis=1) > 0)
+        has_facts = self.frame.drop(columns="market").notna().any(axis=1).to_numpy()
+        return has_facts | (self.amenities.sum(axis=1) > 0)
 
 
-def read_catalog(source: Source) -> Catalog:
-    table = read_table(source, sum([*_TEXT.values(), *_NUMBERS.values()], _ID + _AMENITIES))
-    if not (id_column := table.find(_ID)):
-        raise JaxtripError(f"{table.name} has no column for the hotel: one of {', '.join(_ID)}")
-    ids = text_column(table, id_column, required=True)
-    frame = Catalog.empty().frame.reindex(pd.RangeIndex(len(ids)))
-    for name, spellings in (_TEXT | _NUMBERS).items():
-        if not (column := table.find(spellings)):
-            continue
-        if name in _TEXT:
-            frame[name] = text_column(table, column).astype("str")
-            continue
-        frame[name], (least, most) = number_column(table, column), _RANGES.get(name, (None, None))
-        if least is not None:
-            outside = (frame[name] < least) | (frame[name] > most)
-            table.refuse(outside, column, f"is outside {least} to {most}")
-    amenities, names = csr_array((len(ids), 0), dtype=np.float32), Catalog.empty().amenity_names
-    if column := table.find(_AMENITIES):
-        lengths, entries = list_column(table, column)
-        names = entries.cat.categories
-        shape = len(ids), len(names)
-        amenities = count_pairs(spread(lengths)[0], entries.cat.codes.to_numpy(), shape).sign()
+def read_catalog(
+    source: Source,
+    columns: EventColumns | None = None,
+    conventions: Conventions | None = None,
+    *,
+    event_ids: pd.Index | None = None,
+    further_columns: Sequence[str] = (),
+) -> Catalog:
+    """Reads a catalogue.
+
+    Args:
+        source: The table.
+        columns: The events' columns. The names of the hotel and the market apply here too.
+        conventions: The ids and categories that are known, and what was decided before.
+        event_ids: The events' hotels. The id is the column that has them, and there must be one.
+        further_columns: Are kept as raw cells, if the table has them.
+    """
+    conventions, named = conventions or Conventions(), named_columns(columns or EventColumns())
+    given_ids = [name for name in (named.get("item"), conventions.roles.get("item")) if name]
+    spellings = _TEXT | _NUMBERS | {"amenities": _AMENITIES}
+    if market := named.get("market"):
+        spellings["market"] = () if market == NO_COLUMN else (market, *_TEXT["market"])
+    expected = [*given_ids, *_ID, *(name for names in spellings.values() for name in names)]
+    wanted = Wanted(expected, [*_OTHER_IDS, *further_columns], is_main=False)
+    table = read_table(source, wanted, conventions)
+    roles = {"item": _find_ids(table, given_ids, event_ids)}
+    roles |= {role: name for role, names in spellings.items() if (name := table.find(names))}
+
+    known = conventions.vocabularies
+    ids = id_column(table, roles["item"], known.get("item"), required=True)
+    frame = _read_facts(table, roles)
+    amenities, names = csr_array((len(ids), 0), dtype=np.float32), pd.Index([], dtype="str")
+    if column := roles.get("amenities"):
+        lengths, cells = list_column(table, column)
+        entries = category_column(cells, column, known.get("amenities")).cat
+        hotels, names = ragged_indices(lengths)[0], pd.Index(entries.categories, dtype="str")
+        amenities = count_pairs(hotels, entries.codes.to_numpy(), (len(ids), len(names))).sign()
     signature = amenities @ np.random.default_rng(0).random(len(names))
-    repeats = frame.assign(id=ids, amenities=signature).duplicated()
-    table.refuse(ids.duplicated() & ~repeats, id_column, "is listed twice, with different facts")
-    note(repeats.sum(), "set aside %s rows that repeat another")
-    rows = ids[~repeats].sort_values().index.to_numpy()
-    return Catalog(
-        frame.set_axis(pd.Index(ids, dtype="str")).iloc[rows],
-        amenities[rows],
-        names,
-        table.select(rows),
+    is_repeat = frame.assign(id=ids, amenities=signature).duplicated()
+    problem = "is listed twice, with different facts"
+    table.refuse(ids.duplicated() & ~is_repeat, roles["item"], problem)
+    table.count_set_aside("repeated", is_repeat.sum(), "rows that repeat another")
+    rows = ids[~is_repeat].sort_values().index.to_numpy()
+    further = [
+        n for n in dict.fromkeys(further_columns) if n in table.frame and n not in roles.values()
+    ]
+    reading = ReadReport.of(table, {**roles, "for the rules": further} if further else roles)
+    frame = frame.set_axis(pd.Index(ids, dtype="str")).iloc[rows]
+    return Catalog(frame, amenities[rows], names, table.select(rows), reading)
+
+
+def _find_ids(table: Table, given: Sequence[str], event_ids: pd.Index | None) -> str:
+    """A named column; or else the first with a usual name that has the events' hotels."""
+    named, headers = table.find(given), list(table.frame.columns)
+    candidates, others = [named] if named else [name for name in _ID if name in headers], []
+    if event_ids is not None and not named:
+        others = [n for n in headers if n not in _ID and n.endswith(("_id", "code", "key"))]
+    if not candidates and not others:
+        table.lacks(
+            f"for the hotel, such as {' or '.join(_ID[:3])}", ": name it with --item_column"
+        )
+    if event_ids is None:
+        return candidates[0]
+    shared = {}
+    for name in (*candidates, *others):
+        with contextlib.suppress(JaxtripError):  # It will be reported if the column is chosen.
+            ids = id_column(table, name)
+            if name in candidates or ids.is_unique:
+                shared[name] = int(event_ids.isin(ids.cat.categories).sum())
+    if best := max(shared.values(), default=0):
+        return next(name for name, count in shared.items() if count >= best / 2)
+    name = (candidates or others)[0]
+    example = id_column(table, name, required=True).iloc[0]
+    raise JaxtripError(
+        f"{table.name} has none of the events' hotels: its {name} has {example[:60]!r}, and the "
+        f"events have {event_ids[0][:60]!r}"
     )
+
+
+def _read_facts(table: Table, roles: dict[str, str]) -> pd.DataFrame:
+    frame = Catalog.empty().frame.reindex(pd.RangeIndex(len(table.frame)))
+    for fact, column in roles.items():
+        if fact in _TEXT:
+            known = table.conventions.vocabularies.get(fact)
+            frame[fact] = category_column(table, column, known).astype("str")
+        elif fact in _NUMBERS:
+            frame[fact] = number_column(table, column, small=fact != "price")
+        if fact in _RANGES:
+            least, most = _RANGES[fact]
+            is_outside = (frame[fact] < least) | (frame[fact] > most)
+            table.refuse(is_outside, column, f"is outside {least} to {most}")
+    return frame

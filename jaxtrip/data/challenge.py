@@ -1,30 +1,23 @@
 """A folder of the Booking.com challenge's files, in either release."""
 
+import os
+import re
 from pathlib import Path
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.tables import Source
+from jaxtrip.data.io.compression import format_suffix
+from jaxtrip.data.io.tables import Source
+from jaxtrip.data.io.writing import TABLE_SUFFIXES
 
 TRAIN, TEST, TRUTH = "train_set", "test_set", "ground_truth"
-_KINDS = ("csv", "tsv", "parquet", "xlsx")
-
-
-def is_folder(source: Source) -> bool:
-    return isinstance(source, str | Path) and Path(source).expanduser().is_dir()
 
 
 def find_part(source: Source, part: str) -> Path | None:
     """The file that holds `part`, if `source` is a folder that has one."""
-    if not is_folder(source):
+    if not (folder := _as_folder(source)):
         return None
-    folder = Path(str(source)).expanduser()
-    found = sorted(
-        path
-        for path in folder.iterdir()
-        if path.name.lower()
-        .removeprefix("booking_")
-        .startswith(tuple(f"{part}.{own}" for own in _KINDS))
-    )
+    named = (p for p in folder.iterdir() if re.match(rf"(booking_)?{part}\.", p.name.lower()))
+    found = sorted(path for path in named if format_suffix(path) in TABLE_SUFFIXES)
     if len(found) > 1:
         names = " and ".join(path.name for path in found)
         raise JaxtripError(f"{folder} holds both {names}: keep one, or name the file itself")
@@ -32,14 +25,24 @@ def find_part(source: Source, part: str) -> Path | None:
 
 
 def file_or_part(source: Source, part: str) -> Source:
-    """`source` itself, or the file that holds `part` if it is a folder."""
-    if not is_folder(source):
+    """The file that holds `part` if `source` is the challenge's folder, and otherwise `source`."""
+    if not (folder := _as_folder(source)):
         return source
-    found = find_part(source, part)
-    if found is None:
-        raise JaxtripError(f"the folder {source} has no {part}.csv or booking_{part}.csv")
-    return found
+    if found := find_part(source, part):
+        return found
+    if any(folder.glob("*=*")) or any(folder.glob("*.parquet")) or any(folder.glob("part*")):
+        return source  # One table, in several Parquet files.
+    raise JaxtripError(f"the folder {source} has no {part}.csv or booking_{part}.csv")
 
 
-def files_in(source: Source) -> list[Path]:
-    return [path for part in (TRAIN, TEST, TRUTH) if (path := find_part(source, part))]
+def tables_in(source: Source) -> list[Source]:
+    """The challenge's files if `source` is its folder, and otherwise just `source`."""
+    parts: list[Source] = [
+        path for part in (TRAIN, TEST, TRUTH) if (path := find_part(source, part))
+    ]
+    return parts or [source]
+
+
+def _as_folder(source: Source) -> Path | None:
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    return path if path and path.is_dir() else None

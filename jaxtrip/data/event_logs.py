@@ -1,172 +1,214 @@
 """Reads a table of hotel events, however its columns and actions are spelled."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.hashing import hash_column
-from jaxtrip.core.progress import note
-from jaxtrip.data.columns import list_column, number_column, text_column
-from jaxtrip.data.dates import order_column, time_column
-from jaxtrip.data.events import HOTEL_ACTIONS, Action, Events
-from jaxtrip.data.schema import SPELLINGS, EventColumns
-from jaxtrip.data.tables import Source, Table, read_table
+from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
+from jaxtrip.core.progress import report_count
+from jaxtrip.data import ordering
+from jaxtrip.data.actions import (
+    HOTEL_ACTIONS,
+    INQUIRY_TIMES,
+    Action,
+    action_column,
+    inquiry_outcomes,
+)
+from jaxtrip.data.events import Events
+from jaxtrip.data.io.cells import category_column, id_column, number_column
+from jaxtrip.data.io.headers import Wanted
+from jaxtrip.data.io.lists import list_column
+from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.tables import Source, Table, read_table
+from jaxtrip.data.io.times import order_column, time_column, time_columns_for
+from jaxtrip.data.read_report import ReadReport
+from jaxtrip.data.roles import EventRoles, hotels_keep_to_markets
+from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 
 _IDLE = np.timedelta64(30, "m")
-_ANONYMOUS = ("-1", "NULL", "null", "\\N")
-_ANSWERS = ("ts_reply_at", "ts_accepted_at", "ts_booking_at")
-_ACTIONS = {
-    Action.CLICK: "click(ed)?|view(ed)?|inquiry|interaction item .*|search for item",
-    Action.BOOKING: "book(ed|ing)?|clickout item",
-    Action.SKIP: "skip(ped)?",
-    Action.REJECTION: "reject(ed|ion)?",
-    Action.PLACE: "place|search for (destination|poi)",
-    Action.TEXT: "text|filter selection",
-    Action.OTHER: "change of sort order",
-}
+_ANONYMOUS = "-1"
 
 
 def read_events(
     source: Source,
     columns: EventColumns | None = None,
     actions: tuple[Action, ...] = HOTEL_ACTIONS,
+    *,
     by_user: bool = False,
-    strict: bool = True,
+    for_training: bool = True,
+    conventions: Conventions | None = None,
+    further_columns: Sequence[str] = (),
 ) -> Events:
-    """Reads the rows with one of `actions`; the first stands where the table names none.
+    """Reads, checks and orders a log. The result does not depend on the order of its rows.
 
-    With `by_user`, a session is a user's whole history. Unless `strict`, a named column that is
-    absent gives way to the usual names, and other actions are kept as searches.
-    The result does not depend on the order of the rows.
+    Args:
+        source: The table.
+        columns: Those that have none of the usual names.
+        actions: The kinds of row to keep. The first stands where the table names none.
+        by_user: Makes each user's whole history one session.
+        for_training: If not, rows of other actions are kept as searches.
+        conventions: Those of the run that it is read for, if any.
+        further_columns: Are kept as raw cells, if the table has them.
     """
-    named = (columns or EventColumns()).named()
-    table = read_table(source, [*named.values(), *sum(SPELLINGS.values(), ())])
-    named = {role: name for role, name in named.items() if strict or name in table.frame}
-    found = _find_columns(table, named)
-    frame = pd.DataFrame(
-        {"item": text_column(table, found["item"])} | _outcomes(table, found, actions[0])
-    )
-    readers: dict[str, Callable[[Table, str], pd.Series]] = {
-        "session": functools.partial(text_column, required=True),
-        "user": text_column,
-        "market": text_column,
-        "time": time_column,
-        "order": order_column,
-        "dwell": number_column,
+    columns = columns or EventColumns()
+    named = named_columns(columns)
+    expected = [*named.values(), *(name for names in SPELLINGS.values() for name in names)]
+    times = [n for role in ("time", "order") for n in time_columns_for(named.get(role, "time"))]
+    wanted = Wanted(expected, [*times, *INQUIRY_TIMES, *further_columns])
+    table = read_table(source, wanted, conventions)
+    roles = EventRoles.of(table, named, for_training)
+    if columns.actions and for_training and "action" not in roles.columns:
+        raise JaxtripError("actions needs a column of them: name it with --action_column")
+    frame = _read_columns(table, roles, columns.actions, default_action=actions[0])
+    frame = _with_actions(table, frame, actions, keep_others=not for_training)
+    frame = _with_sessions(frame, roles, by_user, table.conventions.as_format_1)
+    if for_training and "market" in frame and "market" in roles.guessed:
+        frame = _without_false_market(frame, roles, table.conventions.as_format_1)
+
+    lists, found = None, roles.columns
+    if "shown" in found:
+        with roles.explaining("shown") as column:
+            lengths, entries = list_column(table, column)
+            lists = lengths, id_column(entries, column, table.conventions.vocabularies.get("item"))
+    further = [name for name in dict.fromkeys(further_columns) if name in table.frame]
+    table.require(further)
+    order = _order(frame, roles, table, [*further, *filter(None, [found.get("shown")])])
+    order.report(table)
+    used = {"outcome": list(INQUIRY_TIMES)} if "settled" in frame else {}
+    used |= {"for the rules": further} if further else {}
+    reading = ReadReport.of(table, found | used, order.ties, roles.ignored)
+    table = dataclasses.replace(table, frame=table.frame[further])  # The cells take much memory.
+    return Events(frame.iloc[order.rows], table, reading, lists)
+
+
+def _read_columns(
+    table: Table, roles: EventRoles, mapping: Sequence[str], default_action: Action
+) -> pd.DataFrame:
+    known = table.conventions.vocabularies
+    readers = {
+        "item": lambda column: id_column(table, column, known.get("item")),
+        "action": lambda column: action_column(table, column, mapping),
+        "session": lambda column: id_column(table, column, required=True),
+        "user": lambda column: id_column(table, column),
+        "market": lambda column: category_column(table, column, known.get("market")),
+        "time": lambda column: time_column(table, column),
+        "order": lambda column: order_column(table, column),
+        "dwell": lambda column: number_column(table, column),
     }
-    frame = frame.assign(**{r: read(table, found[r]) for r, read in readers.items() if r in found})
-    wanted = frame["action"].isin(actions)
-    if not strict and actions == HOTEL_ACTIONS:  # Any action tells of a session and its market.
-        frame = frame.assign(
-            item=frame["item"].where(wanted), action=frame["action"].where(wanted, Action.CLICK)
-        )
-        wanted[:] = True
-    note((~wanted).sum(), "set aside %s rows of other kinds of action")
-    if not wanted.any():
+    values: dict[str, object] = {
+        "item": None,
+        "action": np.full(len(table.frame), default_action, np.int8),
+    }
+    if "action" not in roles.columns and set(INQUIRY_TIMES) <= set(table.frame):
+        values |= inquiry_outcomes(table)
+    for role in filter(roles.columns.__contains__, readers):
+        with roles.explaining(role) as column:
+            values[role] = readers[role](column)
+    return pd.DataFrame(values, copy=False)
+
+
+def _with_actions(
+    table: Table, frame: pd.DataFrame, actions: tuple[Action, ...], keep_others: bool
+) -> pd.DataFrame:
+    is_wanted = frame["action"].isin(actions)
+    if keep_others and actions == HOTEL_ACTIONS:  # Any action tells of a session and its market.
+        as_searches = frame["action"].where(is_wanted, Action.CLICK)
+        return frame.assign(item=frame["item"].where(is_wanted), action=as_searches)
+    table.count_set_aside("other_actions", (~is_wanted).sum(), "rows of other kinds of action")
+    if not is_wanted.any():
         kinds = " or ".join(action.name.lower() for action in actions)
         raise JaxtripError(f"{table.name} has no row whose action is {kinds}")
-    frame = frame[wanted]
-    if "user" in frame:
-        frame["user"] = _named_users(frame)
-    if "user" in frame and (by_user or "session" not in frame):
-        frame = frame.rename(columns={"session": "visit"}).assign(session=frame["user"])
-    lists = list_column(table, found["shown"]) if "shown" in found else None
-    if not by_user:  # Only users' types read further columns, and the cells take much memory.
-        table = Table(table.name, table.frame[[]])
-    events = Events(_in_order(frame), table, found, lists)
-    return events if by_user or "session" in found else _cut_when_idle(events)
+    return frame if is_wanted.all() else frame[is_wanted]
 
 
-def _find_columns(table: Table, named: dict[str, str]) -> dict[str, str]:
-    table.require(list(named.values()))
-    spare = {role: [n for n in own if n not in named.values()] for role, own in SPELLINGS.items()}
-    found = {role: name for role, own in spare.items() if (name := table.find(own))} | named
-    for roles in (("item",), ("session", "user"), ("order", "time")):
-        if not found.keys() & set(roles):
-            present = ", ".join(table.frame.columns)[:300]
-            usual = " or ".join(SPELLINGS[role][0] for role in roles)
-            raise JaxtripError(
-                f"{table.name} has no column {usual} (it has: {present}): "
-                f"name yours with {' or '.join(f'--{role}_column' for role in roles)}"
-            )
-    return found
+def _with_sessions(
+    frame: pd.DataFrame, roles: EventRoles, by_user: bool, as_format_1: bool
+) -> pd.DataFrame:
+    """With `by_user`, the table's own sessions become the column "visit"."""
+    if "user" not in frame:
+        return frame
+    users = frame["user"].mask(frame["user"] == _ANONYMOUS)
+    if "session" in frame and not by_user and not as_format_1:
+        sessions = ordering.sessions_by_user(frame["session"], users, "user" in roles.guessed)
+        if sessions is None:
+            roles.withdraw("user", "it changes from row to row within sessions")
+            return frame.drop(columns="user")
+        frame = frame.assign(session=sessions)
+    ordering.point_out_busy_user(users)
+    frame = frame.assign(user=_with_strangers(frame, users))
+    if by_user:
+        return frame.rename(columns={"session": "visit"}).assign(session=frame["user"])
+    return frame if "session" in frame else frame.assign(session=_cut_when_idle(frame))
 
 
-def _outcomes(table: Table, found: dict[str, str], default: Action) -> dict[str, np.ndarray]:
-    """Each row's action and, for Airbnb's inquiries, the time by which that was settled."""
-    if "action" in found:
-        names = text_column(table, found["action"], required=True)
-        spelled, actions = names.cat.categories.str.lower(), np.full(len(names.cat.categories), -1)
-        for action, pattern in _ACTIONS.items():
-            actions[spelled.str.fullmatch(pattern)] = action
-        problem = "is not an action: click, booking, skip or rejection; in searches, place or text"
-        table.refuse(actions[names.cat.codes] < 0, found["action"], problem)
-        return {"action": actions.astype(np.int8)[names.cat.codes]}
-    if not set(_ANSWERS) <= set(table.frame):
-        return {"action": np.full(len(table.frame), default, np.int8)}
-    replied, accepted, booked = (time_column(table, name, required=False) for name in _ANSWERS)
-    cases = [booked.notna(), replied.notna() & accepted.isna()]
-    return {
-        "action": np.select(cases, [Action.BOOKING, Action.REJECTION], Action.CLICK).astype("i1"),
-        "settled": booked.fillna(accepted).fillna(replied).to_numpy(),
-    }
-
-
-def _named_users(frame: pd.DataFrame) -> pd.Series:
+def _with_strangers(frame: pd.DataFrame, users: pd.Series) -> pd.Series:
     """Anonymous rows must not pass for one very busy user: each session or row is its own."""
-    users = frame["user"]
-    anonymous = (users.isna() | users.isin(_ANONYMOUS)).to_numpy()
-    if not anonymous.any():
+    is_anonymous = users.isna().to_numpy()
+    if not is_anonymous.any():
         return users
-    note(anonymous.sum(), "%s rows have no user (empty, NULL or -1), and count as strangers'")
-    own = frame.loc[
-        anonymous, [name for name in ("session", "time", "order", "item") if name in frame]
-    ]
-    keys = ["session"] if "session" in own else list(own)
-    numbers = own.groupby(keys, observed=True, dropna=False).ngroup()
-    names = users.astype("str").mask(anonymous, "anonymous/" + numbers.astype("str"))
+    message = "%s rows have no user (empty, NULL, NA or -1), and count as strangers'"
+    report_count(is_anonymous.sum(), message)
+    keys = (
+        ["session"] if "session" in frame else [n for n in ("time", "order", "item") if n in frame]
+    )
+    numbers = frame[is_anonymous].groupby(keys, observed=True, dropna=False).ngroup()
+    names = users.astype("str").mask(is_anonymous, "anonymous/" + numbers.astype("str"))
     return names.astype("category")
 
 
-def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
-    """Ties go by a hash, since going by item would be a pattern to learn. Repeats are dropped."""
-    keys = [
-        frame["session"].cat.codes.to_numpy(),
-        *(_sortable(frame[name]) for name in ("time", "visit", "order") if name in frame),
-        frame["item"].isna().to_numpy(),
-        frame["action"].to_numpy(),
-        hash_column(frame["item"]),
-    ]
-    rows = np.lexsort(keys[::-1])
-    is_new = np.zeros(len(rows), bool)
-    is_new[0] = True
-    for key in keys:
-        ordered = key[rows]
-        is_new[1:] |= ordered[1:] != ordered[:-1]
-    note((~is_new).sum(), "set aside %s rows that repeat another")
-    return frame.iloc[rows[is_new]]
-
-
-def _sortable(column: pd.Series) -> np.ndarray:
-    return (column.cat.codes if column.dtype == "category" else column).to_numpy()
-
-
-def _cut_when_idle(events: Events) -> Events:
+def _cut_when_idle(frame: pd.DataFrame) -> pd.Series:
     """Users' histories as sessions named user/1, user/2, ..., unless they have only dates."""
-    times = events.frame.get("time")
+    users, times = frame["user"], frame.get("time")
     if times is None or (times == times.dt.normalize()).all():
-        return events
-    begins = np.diff(times.to_numpy(), prepend=times.to_numpy()[:1]) > _IDLE
-    begins[events.starts] = True
-    running = np.cumsum(begins)
-    numbers = (running - running[events.starts][events.session_of_row] + 1)[begins]
-    names = events.frame["user"][begins].astype("str") + "/" + numbers.astype(str)
-    sessions = pd.Categorical.from_codes(running - 1, pd.Index(names))
-    return dataclasses.replace(events, frame=events.frame.assign(session=sessions))
+        return users
+    rows = np.lexsort([times.to_numpy(), users.cat.codes.to_numpy()])
+    begins_user = np.diff(users.cat.codes.to_numpy()[rows], prepend=-1) != 0
+    begins = begins_user | np.append(False, np.diff(times.to_numpy()[rows]) > _IDLE)
+    names = users.iloc[rows[begins]].astype("str")
+    numbers = pd.Series(np.cumsum(begins_user)[begins], names.index)
+    names += "/" + (numbers.groupby(numbers).cumcount() + 1).astype("str")
+    codes = np.empty(len(rows), np.int32)
+    codes[rows] = np.cumsum(begins) - 1
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)), frame.index)
+
+
+def _without_false_market(
+    frame: pd.DataFrame, roles: EventRoles, as_format_1: bool
+) -> pd.DataFrame:
+    is_of_hotel = frame["action"].isin(HOTEL_ACTIONS)
+    hotels = frame["item"].where(is_of_hotel)
+    if as_format_1 or hotels_keep_to_markets(frame["session"], hotels, frame["market"]):
+        return frame
+    roles.withdraw("market", "hotels do not keep to one")
+    return frame.drop(columns="market")
+
+
+def _order(
+    frame: pd.DataFrame, roles: EventRoles, table: Table, raw_columns: list[str]
+) -> ordering.Ordering:
+    """By session and then by time or order. At one moment, a search comes after the rest."""
+    moments = {name: frame[name] for name in ("time", "visit", "order") if name in frame}
+    if "order" in roles.named and "time" not in roles.named and not table.conventions.as_format_1:
+        time = moments.pop("time", None)
+        if time is not None and "visit" in frame:  # The order holds within a visit.
+            moments = {
+                "start": time.groupby([frame["session"], frame["visit"]]).transform("min")
+            } | moments
+        moments |= {} if time is None else {"time": time}
+
+    def break_ties(rows: np.ndarray) -> ordering.TieBreakers:
+        tied = frame.iloc[rows]
+        if table.conventions.as_format_1:
+            return ordering.TieBreakers(hash_column(tied["item"]), hash_column(tied["item"]))
+        raw = table.frame[raw_columns].iloc[tied.index].map(str)
+        content = mix(hash_rows(tied), hash_rows(raw))
+        return ordering.TieBreakers(ordering.tie_hashes(tied["session"], tied["item"]), content)
+
+    keys = [frame["session"], *moments.values(), frame["item"].isna(), frame["action"]]
+    return ordering.order_rows(keys, break_ties)
 
 
 def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, pd.Series]:
@@ -181,11 +223,23 @@ def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, 
         kept = np.isin(shown.rows, latest)
         sessions, items = events.session_of_row[shown.rows[kept]], shown.items[kept]
     else:
-        owner = events.id_header
-        table = read_table(source, (owner, "item_id"))
-        table.require((owner, "item_id"))
-        ids, items = (text_column(table, name, required=True) for name in (owner, "item_id"))
+        # Under the names that the results have, or under those of the events.
+        owners, hotels = (events.id_header, events.id_column), ("item_id", events.columns["item"])
+        users = ("user_id", events.columns.get("user", ""))
+        table = read_table(source, Wanted([*owners, *hotels], users, is_main=False))
+        owner, hotel = table.find(owners) or owners[0], table.find(hotels) or hotels[0]
+        table.require((owner, hotel))
+        known = events.table.conventions.vocabularies.get("item")
+        ids, items = (
+            id_column(table, owner, required=True),
+            id_column(table, hotel, known, required=True),
+        )
         sessions = events.session_ids.get_indexer(pd.Index(ids, dtype="str"))
+        if (sessions < 0).any() and (user := table.find(users)):  # An id that users share.
+            of_user = id_column(table, user).astype("str") + "/" + ids.astype("str")
+            sessions = np.where(
+                sessions < 0, events.session_ids.get_indexer(pd.Index(of_user)), sessions
+            )
         table.refuse(sessions < 0, owner, "has no events: give it one, if only a search")
     rows = np.flatnonzero(~pd.MultiIndex.from_arrays([sessions, items]).duplicated())
     rows = rows[np.argsort(sessions[rows], kind="stable")]

@@ -1,31 +1,16 @@
 """Hotel events in order, grouped into sessions."""
 
 import dataclasses
-import enum
 import functools
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.sparse import spread
-from jaxtrip.data.tables import Table
-
-
-class Action(enum.IntEnum):
-    """Events at the same moment come in this order."""
-
-    TEXT = 0
-    PLACE = 1
-    SKIP = 2
-    CLICK = 3
-    REJECTION = 4
-    BOOKING = 5
-    OTHER = 6
-
-
-HOTEL_ACTIONS = (Action.CLICK, Action.BOOKING, Action.SKIP, Action.REJECTION)
-SEARCH_ACTIONS = (Action.PLACE, Action.TEXT)
+from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.data.actions import Action
+from jaxtrip.data.io.tables import Table
+from jaxtrip.data.read_report import ReadReport
 
 
 class Shown(NamedTuple):
@@ -38,65 +23,83 @@ class Shown(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Events:
+    """A log of clicks, bookings or searches. Each session's rows are together and in order."""
+
     frame: pd.DataFrame
     """Session, item and action, and whichever of user, market, time, settled and dwell exist.
 
-    Each session's rows are together and in order. A row without an item is a search.
+    A row without an item is a search. The index holds each row's position in `table`.
     """
     table: Table
-    """The cells that the frame was read from. Its index is their place there."""
-    columns: dict[str, str]
-    """The table's column for each role that has one."""
+    """The raw cells of any further columns."""
+    reading: ReadReport
     lists: tuple[np.ndarray, pd.Series] | None = None
-    """The table's lists shown, as `list_column` gives them."""
+    """The length of the list shown in each row of `table`, and all their entries."""
 
     def __len__(self) -> int:
         return len(self.frame)
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The table's column for each role that has one."""
+        return {role: name for role, name in self.reading.roles.items() if isinstance(name, str)}
+
     @functools.cached_property
     def starts(self) -> np.ndarray:
+        """The first row of each session."""
         return np.flatnonzero(np.diff(self.frame["session"].cat.codes, prepend=-1))
+
+    @property
+    def lasts(self) -> np.ndarray:
+        """The last row of each session."""
+        return np.append(self.starts[1:], len(self)) - 1
 
     @functools.cached_property
     def session_of_row(self) -> np.ndarray:
+        """Each row's session, numbered from 0."""
         lengths = np.diff(self.starts, append=len(self))
         return np.repeat(np.arange(len(self.starts), dtype=np.int32), lengths)
 
     @property
     def session_ids(self) -> pd.Index:
+        """Each session's id."""
         return pd.Index(self.frame["session"].iloc[self.starts], dtype="str")
 
     @property
     def id_header(self) -> str:
-        """user_id where users' histories stand in for the sessions that the table has too."""
+        """The name of those ids in results: user_id where users replace the table's sessions."""
         return "user_id" if "visit" in self.frame else "session_id"
 
     @property
+    def id_column(self) -> str:
+        """The table's column that those ids come from."""
+        is_of_sessions = "session" in self.columns and "visit" not in self.frame
+        return self.columns["session" if is_of_sessions else "user"]
+
+    @property
     def actions(self) -> np.ndarray:
+        """Each row's `Action`."""
         return self.frame["action"].to_numpy()
 
     @property
     def is_interest(self) -> np.ndarray:
         """Whether a row shows interest in its item, as a request does even if it is rejected."""
-        passive = np.isin(self.actions, (Action.SKIP, Action.TEXT))
-        return ~passive & self.frame["item"].notna().to_numpy()
+        is_passive = np.isin(self.actions, (Action.SKIP, Action.TEXT))
+        return ~is_passive & self.frame["item"].notna().to_numpy()
 
     @property
     def cells(self) -> Table:
+        """The raw cells of these rows."""
         return self.table.select(self.frame.index.to_numpy())
-
-    @property
-    def lasts(self) -> np.ndarray:
-        return np.append(self.starts[1:], len(self)) - 1
 
     @functools.cached_property
     def shown(self) -> Shown:
+        """The lists shown at these rows."""
         lengths, entries = self.lists or (np.zeros(len(self.table.frame), int), self.frame["item"])
-        own = self.frame.index.to_numpy()
-        rows, positions = spread(lengths[own])
-        return Shown(
-            rows, positions, entries.iloc[(np.cumsum(lengths) - lengths)[own][rows] + positions]
-        )
+        table_rows = self.frame.index.to_numpy()
+        rows, positions = ragged_indices(lengths[table_rows])
+        first_entries = (np.cumsum(lengths) - lengths)[table_rows]
+        return Shown(rows, positions, entries.iloc[first_entries[rows] + positions])
 
     def latest(self, rows: np.ndarray, count: int) -> np.ndarray:
         """Marks the last `count` of each session among `rows`, which are in order."""
@@ -109,8 +112,8 @@ class Events:
         The search is the row itself, or the one of `searches`, with its item concealed.
         """
         before = np.minimum(rows - self.starts[self.session_of_row[rows]], longest)
-        sessions, places = spread(before + 1)
-        taken, is_search = (rows - before)[sessions] + places, places == before[sessions]
+        sessions, positions = ragged_indices(before + 1)
+        taken, is_search = (rows - before)[sessions] + positions, positions == before[sessions]
         taken[is_search] = rows if searches is None else searches
         frame = self.frame.iloc[taken]
         frame = frame.assign(
@@ -121,4 +124,5 @@ class Events:
         return dataclasses.replace(self, frame=frame)
 
     def select(self, rows: np.ndarray) -> "Events":
+        """Only some rows, given by position or as a mask."""
         return dataclasses.replace(self, frame=self.frame.iloc[rows])

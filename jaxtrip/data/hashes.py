@@ -5,11 +5,12 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.hashing import hash_column, hash_rows, mix
+from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
 from jaxtrip.data.stays import Stays
 
 
 def fingerprint(stays: Stays) -> str:
+    """One hash of all the stays, whatever their format, path and row order."""
     return hashlib.sha256(hash_rows(stays.frame).tobytes()).hexdigest()
 
 

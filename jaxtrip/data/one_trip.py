@@ -1,116 +1,201 @@
-"""One trip given as records, read as `read_stays` would read it but in microseconds."""
+"""One trip given as records, by the rules of `read_stays` but in microseconds.
 
+pandas would take several times as long as the model. So plainly spelled cells are converted here,
+and anything else, as well as any trip that is not strictly in order, goes to the table's code.
+"""
+
+import contextlib
 import dataclasses
 import datetime
-import math
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Collection, Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import FieldError
-from jaxtrip.data import columns, dates
-from jaxtrip.data.schema import Schema, tidy_header
-from jaxtrip.data.tables import Table
+from jaxtrip.core.text import category_key
+from jaxtrip.data.io import cells, times
+from jaxtrip.data.io.headers import tidy_header
+from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.tables import Table
+from jaxtrip.data.schema import USUAL_USER, Schema
+from jaxtrip.data.stays import ORDER, order_stays
 
-Record = Mapping[str, Any]
+_PLAIN_DAY = re.compile(r"20\d\d-\d\d-\d\d", re.ASCII)
+_PLAIN_STEP = re.compile(r"\d{1,7}", re.ASCII)
+
+Record = Mapping[str, object]
+_Column = list[str | None] | np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OneTrip:
-    frame: dict[str, Any]
+    """A trip's stays in order and then, if anything is known of it, the next one."""
+
+    frame: dict[str, _Column]
     """Each column of the schema: a list of text, or an array of days or of numbers."""
     positions: np.ndarray
+    ignored: list[str]
+    """The columns given that the schema does not have."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
 
-def read_trip(stays: Sequence[Record], following: Record | None, schema: Schema) -> OneTrip:
-    """Only each stay's item is required. Stays are put in order if all say where they belong."""
-    rows = {f"stays.{n}": own for n, own in enumerate(stays)}
-    rows |= {} if following is None else {"next": following}
-    cells = {place: _tidied(place, own) for place, own in rows.items()}
+def read_trip(
+    stays: Sequence[Record | str | int] | pd.DataFrame,
+    following: Record | None,
+    schema: Schema,
+    conventions: Conventions,
+) -> OneTrip:
+    """Only each stay's item is required. Stays are put in order if all say where they belong.
 
-    def column(name: str) -> dict[str, str | None]:
-        return {f"{place}.{name}": own.get(name) for place, own in cells.items()}
-
-    for field, item in list(column(schema.item).items())[: len(stays)]:
+    Ties go by the trip's id, as in a table. Without an id they stay as they were given.
+    """
+    records = _as_records(stays, following, schema)
+    request = _Request(
+        {name: _tidied(name, record) for name, record in records.items()}, conventions
+    )
+    items = request.texts(schema.item, is_id=True)[: len(stays)]
+    for n, item in enumerate(items):
         if item in (None, schema.concealed):
-            raise FieldError(field, "is required" if item is None else "marks a concealed stay")
-    for name in (schema.item, *schema.categories):
-        for field, text in column(name).items():
-            if text and columns.has_lost_digits(text):
-                raise FieldError(field, "lost digits as a float: send it as text")
-    frame: dict[str, Any] = {n: list(column(n).values()) for n in (schema.item, *schema.categories)}
-    frame[schema.item][len(stays) :] = [None] * (following is not None)
-    days = _days({field: own for name in schema.dates for field, own in column(name).items()})
-    frame |= dict(zip(schema.dates, days.reshape(-1, len(rows)), strict=True))
-    frame |= {name: _numbers(column(name)) for name in schema.numbers}
-    if schema.order:
-        given = dict(list(column(schema.order).items())[: len(stays)])
-        keys = [] if None in given.values() else [_order(given)]
-    else:
-        start, end = (frame[name] for name in schema.dates)
-        for field in np.array(list(column(schema.dates[1])))[end < start]:
-            raise FieldError(field, f"is before its {schema.dates[0]}")
-        keys = (
-            [] if np.isnat(start[: len(stays)]).any() else [end[: len(stays)], start[: len(stays)]]
-        )
-    order = [*(np.lexsort(keys) if keys else range(len(stays))), *range(len(stays), len(rows))]
-    ordered = {
-        n: [own[row] for row in order] if isinstance(own, list) else own[order]
-        for n, own in frame.items()
+            problem = "is required" if item is None else "marks a concealed stay"
+            raise FieldError(f"stays.{n}.{schema.item}", problem)
+    frame: dict[str, _Column] = {schema.item: items if following is None else [*items, None]}
+    frame |= request.days(schema.dates)
+    frame |= {name: request.texts(name, name == USUAL_USER) for name in schema.categories}
+    frame |= {name: request.numbers(name) for name in schema.numbers}
+    if schema.is_bookings:
+        start, end = (np.asarray(frame[name]) for name in schema.dates)
+        for name in itertools.compress(records, end < start):
+            raise FieldError(f"{name}.{schema.dates[1]}", f"is before its {schema.dates[0]}")
+    rows = [*_in_order(request, frame, schema, len(stays)), *range(len(stays), len(records))]
+    ordered: dict[str, _Column] = {
+        name: [column[row] for row in rows] if isinstance(column, list) else column[rows]
+        for name, column in frame.items()
     }
-    return OneTrip(ordered, np.arange(len(rows)))
+    used = {*schema.columns, *(times.time_columns_for(schema.order) if schema.order else ())}
+    given = {column for record in records.values() for column in record}
+    ignored = sorted(str(column) for column in given if tidy_header(column) not in used)
+    return OneTrip(ordered, np.arange(len(rows)), ignored)
 
 
-def _tidied(place: str, record: Record) -> dict[str, str | None]:
-    def text(cell: Any) -> str | None:
-        is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
-        return None if is_missing else columns.as_text(cell) or None
+def _as_records(stays: object, following: Record | None, schema: Schema) -> dict[str, Record]:
+    """Each stay under the name that an error gives it."""
+    if isinstance(stays, pd.DataFrame):
+        stays = stays.to_dict("records")
+    if isinstance(stays, str | Mapping) or not isinstance(stays, Collection) or not len(stays):
+        raise FieldError("stays", "must be a list of at least one stay")
+    records = {
+        f"stays.{n}": stay if isinstance(stay, Mapping) else {schema.item: stay}
+        for n, stay in enumerate(stays)
+    }
+    if following is not None and not isinstance(following, Mapping):
+        raise FieldError("following", "must be a dict of what is known of the next stay")
+    return records if following is None else records | {"next": following}
 
-    tidied = {tidy_header(name): text(cell) for name, cell in record.items()}
+
+def _in_order(
+    request: "_Request", frame: dict[str, _Column], schema: Schema, count: int
+) -> Sequence[int]:
+    """The first `count` rows, sorted and without repeats."""
+    if schema.order:
+        moments = request.order(schema.order, count)
+    else:
+        moments = np.asarray(frame[schema.dates[0]][:count])
+    if moments is None or pd.isna(moments).any() or (np.diff(moments) > 0).all():
+        return range(count)
+    trip = next(filter(None, request.texts(schema.trip, is_id=True)), None)
+    columns = {schema.trip: [trip] * count, schema.item: frame[schema.item][:count]}
+    if schema.order:
+        columns[ORDER] = moments
+    columns |= {name: column[:count] for name, column in frame.items()}
+    table = pd.DataFrame(columns).astype({schema.trip: "category"})
+    return order_stays(table, schema, request.conventions.as_format_1).rows.tolist()
+
+
+def _tidied(name: str, record: Record) -> Record:
+    tidied = {tidy_header(column): cell for column, cell in record.items()}
     if len(tidied) < len(record):
-        raise FieldError(place, "names a column twice")
+        raise FieldError(name, "names a column twice")
     return tidied
 
 
-def _days(cells: dict[str, str | None]) -> np.ndarray:
-    try:
-        # Year-month-day needs no other cell to tell its order.
-        for text in filter(None, cells.values()):
-            datetime.date.fromisoformat(text if len(text) == 10 and text[7] == "-" else "")
-        return np.array(list(cells.values()), "datetime64[D]")
-    except ValueError:
-        return _by_the_reader(cells, lambda t, n: dates.date_columns(t, [n], required=False)[n])
+class _RequestTable(Table):
+    """Its errors name a request's field, and no flag, since a request has none."""
 
-
-def _numbers(cells: dict[str, str | None]) -> np.ndarray:
-    if all(own is None or columns.PLAIN_NUMBER.fullmatch(own) for own in cells.values()):
-        return np.array([np.nan if own is None else float(own) for own in cells.values()])
-    return _by_the_reader(cells, columns.number_column)
-
-
-def _order(cells: dict[str, str | None]) -> np.ndarray:
-    if all(own and own.isascii() and own.isdigit() and len(own) < 19 for own in cells.values()):
-        return np.array(list(cells.values())).astype(np.int64)
-    return _by_the_reader(cells, dates.order_column)
-
-
-class _Cells(Table):
     def fail(self, row: int, column: str, problem: str, others: int = 0) -> NoReturn:
-        # A request has no flags.
-        raise FieldError(
-            self.frame.index[row], re.sub("say which.*", "write year-month-day", problem)
-        )
+        problem = re.sub("say which with --date_order.*", "write year-month-day", problem)
+        problem = re.sub("say which with --decimal.*", "send it as a number", problem)
+        raise FieldError(f"{self.frame.index[row]}.{column}", problem)
 
 
-def _by_the_reader(
-    cells: dict[str, str | None], read: Callable[[Table, str], pd.Series]
-) -> np.ndarray:
-    return read(
-        _Cells("the trip", pd.Series(cells, dtype="str").to_frame("cell")), "cell"
-    ).to_numpy()
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    records: dict[str, Record]
+    conventions: Conventions
+
+    def texts(self, column: str, is_id: bool) -> list[str | None]:
+        known = self.conventions.vocabularies.get(column)
+        texts: list[str | None] = []
+        spellings: dict[str, str] = {}
+        for name, record in self.records.items():
+            cell = record.get(column)
+            if cell is None or cell is pd.NA:
+                text = None
+            elif is_id:
+                text = cells.read_id(str(cell), known or ())
+            elif (text := cells.read_category(str(cell), known)) and not (known and text in known):
+                text = spellings.setdefault(category_key(text), text)
+            if text and re.fullmatch(cells.ROUNDED_ID, text):
+                raise FieldError(f"{name}.{column}", "lost digits as a float: send it as text")
+            texts.append(text)
+        return texts
+
+    def days(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        given = {column: self._cells(column) for column in columns}
+        with contextlib.suppress(ValueError):  # Such as 30 February.
+            if all(_is_plain_day(cell) for column in columns for cell in given[column]):
+                return {column: np.array(given[column], "datetime64[D]") for column in columns}
+        days = times.date_columns(self._table(columns), columns, required=False)
+        return {column: days[column].to_numpy() for column in columns}
+
+    def numbers(self, column: str) -> np.ndarray:
+        given = self._cells(column)
+        if all(map(_is_plain_number, given)):
+            return np.array(given, float)
+        return cells.number_column(self._table([column]), column).to_numpy()
+
+    def order(self, column: str, count: int) -> np.ndarray | None:
+        """Of the first `count` records, if all of them have it."""
+        given = self._cells(column.split(",")[0])[:count]
+        if any(cells.read_id(str(cell)) is None for cell in given):
+            return None
+        if all(_PLAIN_STEP.fullmatch(str(cell)) for cell in given):
+            return np.array(given).astype(np.int64)
+        table = self._table(times.time_columns_for(column)).select(np.arange(count))
+        table = dataclasses.replace(table, frame=table.frame.dropna(axis="columns", how="all"))
+        return times.order_column(table, times.find_time(table, column)).to_numpy()
+
+    def _cells(self, column: str) -> list[object]:
+        return [record.get(column) for record in self.records.values()]
+
+    def _table(self, columns: Sequence[str]) -> Table:
+        given = {column: self._cells(column) for column in columns}
+        frame = pd.DataFrame(given, index=list(self.records), dtype=object)
+        return _RequestTable("the trip", frame, self.conventions)
+
+
+def _is_plain_number(cell: object) -> bool:
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        return abs(cell) < 1e300
+    return cell is None
+
+
+def _is_plain_day(cell: object) -> bool:
+    if isinstance(cell, str):
+        return bool(_PLAIN_DAY.fullmatch(cell))
+    return cell is None or (type(cell) is datetime.date and 2000 <= cell.year < 2100)

@@ -1,23 +1,34 @@
 """Stays in order, grouped into trips."""
 
+import contextlib
 import dataclasses
 import functools
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import union_categoricals
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.hashing import hash_rows
-from jaxtrip.core.progress import note
-from jaxtrip.data import limits
-from jaxtrip.data.columns import number_column, text_column
-from jaxtrip.data.dates import date_columns, order_column
-from jaxtrip.data.schema import BOOKINGS, SESSIONS, Schema
-from jaxtrip.data.tables import Source, read_table
+from jaxtrip.core.numerics.hashing import hash_rows
+from jaxtrip.core.progress import log, report_count
+from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.data import ordering
+from jaxtrip.data.io import limits
+from jaxtrip.data.io.cells import category_column, id_column, number_column
+from jaxtrip.data.io.headers import Wanted
+from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.tables import Source, Table, read_table
+from jaxtrip.data.io.times import date_columns, find_time, order_column, time_columns_for
+from jaxtrip.data.read_report import ReadReport
+from jaxtrip.data.schema import BOOKINGS, NO_COLUMN, SESSIONS, USUAL_USER, Schema
 
 ORDER = "(order)"
 """The frame's name for the schema's order column, which may be a feature under its own."""
+_NAME_YOURS = (
+    ": name yours with --session_column, --order_column and --item_column "
+    "(in Python, jaxtrip.Columns)"
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +37,7 @@ class Stays:
 
     schema: Schema
     frame: pd.DataFrame
+    reading: ReadReport
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -37,37 +49,47 @@ class Stays:
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
+        """The number of stays in each trip."""
         return np.diff(self.starts, append=len(self))
 
     @functools.cached_property
     def trip_of_row(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.starts)), self.lengths)
+        """Each row's trip, numbered from 0."""
+        return np.repeat(np.arange(len(self.starts), dtype=np.int32), self.lengths)
 
     @functools.cached_property
     def positions(self) -> np.ndarray:
-        """Each row's place in its trip, from 0."""
-        return np.arange(len(self)) - self.starts[self.trip_of_row]
+        """Each row's position in its trip, from 0."""
+        return np.arange(len(self), dtype=np.int32) - self.starts.astype(np.int32)[self.trip_of_row]
 
     @property
     def trip_ids(self) -> pd.Index:
+        """Each trip's id."""
         return pd.Index(self.frame[self.schema.trip].iloc[self.starts], dtype="str")
 
     @property
     def items(self) -> pd.Series:
+        """Each row's item."""
         return self.frame[self.schema.item]
 
     @property
     def concealed(self) -> np.ndarray:
+        """Whether each row's item is to be predicted."""
         return self.items.isna().to_numpy()
 
     @property
     def order_columns(self) -> tuple[str, ...]:
+        """The frame's columns that a trip's stays are sorted by."""
         return (ORDER,) if self.schema.order else self.schema.dates
 
     def select(self, rows: np.ndarray) -> "Stays":
-        return Stays(self.schema, self.frame.loc[rows].reset_index(drop=True))
+        """Only the marked rows."""
+        if rows.all():
+            return self
+        return dataclasses.replace(self, frame=self.frame.loc[rows].reset_index(drop=True))
 
     def followed_by(self, other: "Stays") -> "Stays":
+        """These trips and then the other ones, which must have other ids."""
         if len(shared := self.trip_ids.intersection(other.trip_ids)):
             raise JaxtripError(f"trip {shared[0]} is in both the train and the test data")
         columns = {
@@ -76,67 +98,131 @@ class Stays:
             else pd.concat([column, other.frame[name]], ignore_index=True)
             for name, column in self.frame.items()
         }
-        return Stays(self.schema, pd.DataFrame(columns))
+        return dataclasses.replace(self, frame=pd.DataFrame(columns))
+
+    def conventions(self) -> Conventions:
+        """For reading a further table as these stays were read."""
+        names = self.schema.item, *self.schema.categories
+        known = {name: Vocabulary(self.frame[name].cat.categories) for name in names}
+        roles = {"user": NO_COLUMN} if USUAL_USER in self.reading.unused else {}
+        if user := self.reading.roles.get("user"):
+            roles = {"user": str(user)}
+        return Conventions(self.reading.formats, known, roles, as_format_1=self.reading.as_format_1)
 
 
-def read_stays(source: Source, schema: Schema | None = None) -> Stays:
+def read_stays(
+    source: Source,
+    schema: Schema | None = None,
+    conventions: Conventions | None = None,
+) -> Stays:
     """Reads, checks and orders a table. The result does not depend on the order of its rows.
 
-    Without a schema, the table is taken for bookings or a session log, whichever it is nearer.
+    Args:
+        source: The table.
+        schema: Its columns. Without it, it is bookings or a session log, whichever it is nearer.
+        conventions: Those of the run that it is read for, if any.
     """
+    conventions = conventions or Conventions()
     candidates = [schema] if schema else [BOOKINGS, SESSIONS]
-    table = read_table(source, [name for own in candidates for name in own.columns])
-    schema = max(candidates, key=lambda own: np.isin(own.columns, table.frame.columns).mean())
-    if len(candidates) > 1 and not np.isin(schema.columns, table.frame.columns).any():
-        raise JaxtripError(
-            f"{table.name} has no column {BOOKINGS.trip}, as bookings do, or {SESSIONS.trip}, as a "
-            "session log does: name its own with --session_column, --order_column and --item_column"
+    expected = [name for candidate in candidates for name in candidate.columns]
+    times = [name for c in candidates if c.order for name in time_columns_for(c.order)]
+    wanted = Wanted(expected, [*times, conventions.roles.get("user", USUAL_USER)])
+    table = read_table(source, wanted, conventions)
+    schema = max(candidates, key=lambda c: np.isin(c.columns, table.headers).mean())
+    if len(candidates) > 1 and not np.isin(schema.columns, table.headers).any():
+        table.lacks(f"{BOOKINGS.trip}, as bookings do, or {SESSIONS.trip}", _NAME_YOURS)
+    needed = [
+        part
+        for name in schema.columns
+        for part in ([name] if name in table.frame else name.split(","))
+    ]
+    table.require(needed, "" if schema.is_bookings else _NAME_YOURS)
+
+    roles, order_name = schema.roles(), schema.order and find_time(table, schema.order)
+    if order_name:
+        roles["order"] = order_name
+    frame = _read_columns(table, schema, order_name)
+    if user := _separate_users(table, schema, frame):
+        roles["user"] = user
+    table = dataclasses.replace(table, frame=table.frame[[]])  # The cells take much memory.
+    pa.default_memory_pool().release_unused()
+    order = order_stays(frame, schema, table.conventions.as_format_1)
+    order.report(table)
+    # One column at a time, so that the frame is not in memory twice.
+    ordered = {name: frame.pop(name).array.take(order.rows) for name in frame.columns}
+    frame = pd.DataFrame(ordered, copy=False)
+    stays = Stays(schema, frame, ReadReport.of(table, roles, order.ties))
+    _check_trips(stays)
+    return stays
+
+
+def order_stays(frame: pd.DataFrame, schema: Schema, as_format_1: bool) -> ordering.Ordering:
+    """By trip and then by order or dates. Of stays that tie, a concealed one is last."""
+    trips, items = frame[schema.trip], frame[schema.item]
+    keys = [trips, *(frame[name] for name in ([ORDER] if schema.order else schema.dates))]
+
+    def break_ties(rows: np.ndarray) -> ordering.TieBreakers:
+        content = hash_rows(frame.take(rows))
+        if trips.take(rows).isna().all():  # A request without an id.
+            return ordering.TieBreakers(rows, content)
+        if as_format_1:
+            return ordering.TieBreakers(content, content)
+        return ordering.TieBreakers(
+            ordering.tie_hashes(trips.take(rows), items.take(rows)), content
         )
-    table.require(schema.columns)
-    frame = pd.DataFrame(
-        {
-            schema.trip: text_column(table, schema.trip, required=True),
-            schema.item: text_column(table, schema.item, required=schema.concealed != ""),
-        }
-        | ({ORDER: order_column(table, schema.order)} if schema.order else {})
-        | date_columns(table, schema.dates, required=not schema.order)
-        | {name: text_column(table, name) for name in schema.categories}
-        | {name: number_column(table, name) for name in schema.numbers}
-    )
-    if schema.concealed in frame[schema.item].cat.categories:
-        frame[schema.item] = frame[schema.item].cat.remove_categories([schema.concealed])
-    if not schema.order:
+
+    return ordering.order_rows([*keys, items.isna()], break_ties)
+
+
+def _read_columns(table: Table, schema: Schema, order: str | None) -> pd.DataFrame:
+    known = table.conventions.vocabularies
+    items = id_column(table, schema.item, known.get(schema.item), required=schema.concealed != "")
+    if schema.concealed in items.cat.categories:
+        items = items.cat.remove_categories([schema.concealed])
+    columns = {schema.trip: id_column(table, schema.trip, required=True), schema.item: items}
+    if order:
+        columns[ORDER] = order_column(table, order)
+    columns |= date_columns(table, schema.dates, required=schema.is_bookings)
+    if schema.is_bookings:
         start, end = schema.dates
-        table.refuse(frame[end] < frame[start], end, f"is before its {start}")
-    return _in_order(Stays(schema, frame))
+        table.refuse(columns[end] < columns[start], end, f"is before its {start}")
+    for name in schema.categories:
+        read = id_column if name == USUAL_USER else category_column
+        columns[name] = read(table, name, known.get(name))
+    columns |= {name: number_column(table, name) for name in schema.numbers}
+    return pd.DataFrame(columns, copy=False)
 
 
-def _in_order(unordered: Stays) -> Stays:
-    """Ties go by a hash, since going by item would be a pattern to learn. Concealed comes last."""
-    frame, trip = unordered.frame, unordered.schema.trip
-    keys = [frame[trip].cat.codes, *(frame[name] for name in unordered.order_columns)]
-    hashes = hash_rows(frame)
-    rows = np.lexsort([hashes, unordered.concealed, *reversed(keys)])
-    is_tie = np.all([np.diff(key.to_numpy()[rows]).astype(bool) == 0 for key in keys], axis=0)
-    is_repeat = is_tie & (np.diff(hashes[rows]) == 0)
-    stays = Stays(
-        unordered.schema, frame.iloc[rows[np.append(True, ~is_repeat)]].reset_index(drop=True)
-    )
-    note(is_repeat.sum(), "set aside %s rows that repeat another")
-    note(
-        (is_tie & ~is_repeat).sum(),
-        "%s rows tie with another of their trip, so their order is arbitrary",
-    )
+def _separate_users(table: Table, schema: Schema, frame: pd.DataFrame) -> str | None:
+    """Renames, in `frame`, the trips that several users share. Returns the users' column."""
+    named, is_for_a_run = table.conventions.roles.get("user"), table.conventions.vocabularies
+    if named == NO_COLUMN or table.conventions.as_format_1:
+        return None
+    table.require([named] if named and not is_for_a_run else [])
+    column, trips = named or USUAL_USER, None
+    if column in table.frame and column not in (schema.trip, schema.item):
+        # A column that was only guessed is left unused if it cannot be read.
+        with contextlib.nullcontext() if named else contextlib.suppress(JaxtripError):
+            users = id_column(table, str(table.find([column])))
+            trips = ordering.sessions_by_user(frame[schema.trip], users, is_guess=not named)
+        if trips is None:
+            remedy = "" if is_for_a_run else ". --user_column overrides this"
+            log.info("%s is not taken for the user: it changes within sessions%s", column, remedy)
+    if trips is None:
+        return None
+    ordering.point_out_busy_user(users)
+    frame[schema.trip] = trips
+    return column
+
+
+def _check_trips(stays: Stays) -> None:
     if stays.schema.is_bookings:
-        start, end = (stays.frame[name] for name in stays.schema.dates)
-        note(
-            ((start < end.shift()) & (stays.positions > 0)).sum(),
-            "kept %s stays that overlap the one before",
-        )
+        start, end = (stays.frame[name].to_numpy() for name in stays.schema.dates)
+        overlaps = (start[1:] < end[:-1]) & (stays.positions[1:] > 0)
+        report_count(overlaps.sum(), "kept %s stays that overlap the one before")
     longest = int(stays.lengths.argmax())
     if stays.lengths[longest] > limits.TRIP_STAYS:
         raise JaxtripError(
-            f"{trip} {stays.trip_ids[longest]} has {stays.lengths[longest]:,} rows, "
+            f"{stays.schema.trip} {stays.trip_ids[longest]} has {stays.lengths[longest]:,} rows, "
             f"and the limit is {limits.TRIP_STAYS:,}"
         )
-    return stays

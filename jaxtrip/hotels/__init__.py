@@ -1,50 +1,26 @@
-"""Where to stay? Hotel embeddings from clicks, bookings, reviews and searches."""
+"""Where to stay? Hotel embeddings from clicks, bookings, reviews and searches.
 
-from typing import TYPE_CHECKING
+Every method turns events into an `Embedding`, and all that follows is shared. Each part below
+imports only those above it:
 
-from jaxtrip.core import lazy
-from jaxtrip.data.schema import EventColumns
-from jaxtrip.hotels.config import (
-    ALS,
-    BPR,
-    Concepts,
-    Hotel2Vec,
-    Item2Vec,
-    Listing2Vec,
-    Queries,
-    Types,
-)
+    config.py       each method's settings
+    demo.py         the generated tables that a demo runs on
+    export.py       vectors in other tools' formats
+    reader.py       events and catalogues, as a method needs them and as its run first read them
+    inspection.py   `inspect`, which shows that
+    model/          the hotels known, their vectors, and vectors for those without clicks
+    training/       resumable epochs, sparse Adagrad, and skip-gram
+    methods/        a file or folder for each method, and `registry.py`, which lists them
+    inference/      `HotelModel`: scores and top-k lists within a market, by any method
+    ranking/        the features of a live session, and the ranker over them
+    evaluation/     which hotels are scored, the baselines, and the report
+    workdir.py      a fit on disk
+    answers.py      the tables that users get
+    recommender.py  `HotelRecommender`, which answers in the user's ids
+    fitting.py      `fit`, `load` and `add`
+"""
 
-if TYPE_CHECKING:
-    from jaxtrip.data.hotel_world import HotelWorld
-    from jaxtrip.hotels.fitting import add, fit, load
-    from jaxtrip.hotels.recommender import HotelRecommender, as_lists
+import lazy_loader
 
-__all__ = [
-    "ALS",
-    "BPR",
-    "Concepts",
-    "EventColumns",
-    "Hotel2Vec",
-    "HotelRecommender",
-    "HotelWorld",
-    "Item2Vec",
-    "Listing2Vec",
-    "Queries",
-    "Types",
-    "add",
-    "as_lists",
-    "fit",
-    "load",
-]
-
-_HOMES = {
-    "HotelRecommender": "hotels.recommender",
-    "HotelWorld": "data.hotel_world",
-    "add": "hotels.fitting",
-    "as_lists": "hotels.recommender",
-    "fit": "hotels.fitting",
-    "load": "hotels.fitting",
-}
-__getattr__ = lazy.attributes(__name__, _HOMES)
-__dir__ = __all__.copy
+# The names in __init__.pyi are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,140 +1,247 @@
 """Each method's settings. Every field is also a flag of the same name."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.settings import Settings, setting
+from jaxtrip.core.settings import Settings, document_settings, setting
+from jaxtrip.data.schema import EventColumns as EventColumns
 
-K, MOST_K = 10, 1000
+DEFAULT_K = 10
+"""The default length of a list."""
 
-
-def _width(default: int) -> Any:
-    return setting(default, "Width of the vectors.", least=1, most=1024)
-
-
-def _epochs(default: int) -> Any:
-    return setting(default, "Passes over the data.", least=1, most=100_000)
+MethodName = Literal[
+    "item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"
+]
 
 
-def _rate(default: float) -> Any:
+def _width(default: int) -> int:
+    return setting(default, "Width of the vectors.", at_least=1, at_most=1024)
+
+
+def _epochs(default: int) -> int:
+    return setting(default, "Passes over the data.", at_least=1, at_most=100_000)
+
+
+def _learning_rate(default: float) -> float:
     return setting(default, "Adagrad's step size.", above=0)
 
 
-def _decay(default: float) -> Any:
-    return setting(default, "Penalty on the vectors' squared length.", least=0)
+def _decay(default: float) -> float:
+    return setting(default, "Penalty on the vectors' squared length.", at_least=0)
 
 
-def _negatives(default: float) -> Any:
-    return setting(default, "Negatives from everywhere, for each pair.", least=0)
+def _window(default: int) -> int:
+    return setting(default, "Neighbours on each side that are contexts.", at_least=1, at_most=100)
 
 
-def _prior(default: float) -> Any:
-    return setting(default, "Weight of a hotel's log count in its score.", least=0)
+def _negatives(default: float) -> float:
+    return setting(default, "Negatives from everywhere, for each pair.", at_least=0)
+
+
+def _popularity(default: float) -> float:
+    return setting(default, "Weight of a hotel's log count in its score.", at_least=0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Method(Settings):
-    name: ClassVar[str]
-    seed: int = setting(0, "The same seed gives the same vectors.", least=0, below=2**32)
-    min_dwell: float = setting(30.0, "Clicks of fewer seconds are not learned from.", least=0)
+    """The settings that every method has."""
+
+    name: ClassVar[MethodName]
+    reads: ClassVar[Literal["sessions", "histories", "searches"]] = "sessions"
+    """Its events. With either of the last two, all of a user's are one session."""
+    seed: int = setting(0, "The same seed gives the same vectors.", at_least=0, below=2**32)
+    min_dwell: float = setting(30.0, "Clicks of fewer seconds are not learned from.", at_least=0)
     ranker: bool = setting(True, "Where the log has the lists shown, also fit a ranker.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SkipGram(Method):
+    """The settings of the methods that train by skip-gram with negative sampling."""
+
     width: int = _width(64)
     epochs: int = _epochs(8)
-    learning_rate: float = _rate(0.5)
+    learning_rate: float = _learning_rate(0.5)
     decay: float = _decay(0.075)
-    popularity: float = _prior(0.75)
-    window: int = setting(10, "Neighbours on each side that are contexts.", least=1, most=100)
+    popularity: float = _popularity(0.75)
+    window: int = _window(10)
     negatives: float = _negatives(2.0)
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Item2Vec(SkipGram):
-    name = "item2vec"
-    learning_rate: float = _rate(0.4)
+    """Skip-gram over click sessions: hotels that are clicked together get similar vectors.
+
+    Example:
+        >>> hotels.Item2Vec(width=32).negatives
+        12.0
+    """
+
+    name: ClassVar[MethodName] = "item2vec"
+    learning_rate: float = _learning_rate(0.4)
     decay: float = _decay(0.12)
     negatives: float = _negatives(12.0)
-    alignment: float = setting(0.1, "With align_to, the weight of the distance to it.", least=0)
+    alignment: float = setting(0.1, "With align_to, the weight of the distance to it.", at_least=0)
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Listing2Vec(Item2Vec):
-    name = "listing2vec"
+    """Item2Vec with Airbnb's additions: the booked hotel as context, and same-market negatives.
+
+    This is the default method.
+
+    Example:
+        >>> hotels.Listing2Vec(booked_weight=5).booked_context
+        True
+    """
+
+    name: ClassVar[MethodName] = "listing2vec"
     negatives: float = _negatives(2.0)
-    market_negatives: float = setting(10.0, "Negatives from the same market; 0 is off.", least=0)
+    market_negatives: float = setting(10.0, "Negatives from the same market; 0 is off.", at_least=0)
     booked_context: bool = setting(True, "The booked hotel is a context of its whole session.")
     booked_weight: float = setting(1.0, "How much a session with a booking counts.", above=0)
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Hotel2Vec(Listing2Vec):
-    name = "hotel2vec"
+    """Expedia's Listing2Vec with amenities and geography fused in. It needs a catalog.
+
+    Example:
+        >>> hotels.Hotel2Vec(geo_width=8).amenity_width
+        15
+    """
+
+    name: ClassVar[MethodName] = "hotel2vec"
     decay: float = _decay(0.035)
-    amenity_width: int = setting(15, "Width of the amenity vector.", least=1, most=1024)
-    geo_width: int = setting(5, "Width of the geographic vector.", least=1, most=1024)
+    amenity_width: int = setting(15, "Width of the amenity vector.", at_least=1, at_most=1024)
+    geo_width: int = setting(5, "Width of the geographic vector.", at_least=1, at_most=1024)
     click_dropout: float = setting(
-        0.3, "Share of pairs that hide the click vector, as a new hotel does.", least=0, below=1
+        0.3, "Share of pairs that hide the click vector, as a new hotel does.", at_least=0, below=1
     )
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ALS(Method):
-    name = "als"
+    """Factorises the matrix of users and hotels by confidence-weighted alternating least squares.
+
+    Example:
+        >>> hotels.ALS(confidence=20).epochs
+        10
+    """
+
+    name: ClassVar[MethodName] = "als"
     width: int = _width(64)
     epochs: int = _epochs(10)
     decay: float = setting(9.0, "Penalty on the vectors' squared length.", above=0)
-    popularity: float = _prior(0.04)
-    confidence: float = setting(50.0, "Each session with a hotel adds this confidence.", least=0)
+    popularity: float = _popularity(0.04)
+    confidence: float = setting(50.0, "Each session with a hotel adds this confidence.", at_least=0)
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BPR(Method):
-    name = "bpr"
+    """Bayesian personalised ranking: a user's hotels are to outscore those that they never saw.
+
+    Example:
+        >>> hotels.BPR(same_market=False).name
+        'bpr'
+    """
+
+    name: ClassVar[MethodName] = "bpr"
     width: int = _width(64)
     epochs: int = _epochs(20)
-    learning_rate: float = _rate(0.4)
+    learning_rate: float = _learning_rate(0.4)
     decay: float = _decay(0.025)
     same_market: bool = setting(True, "Negatives come from the hotel's own market.")
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Types(SkipGram):
-    name = "types"
+    """Airbnb's user types and listing types, learned from bookings and hosts' rejections.
+
+    It needs events with users and times. Rules say what makes a type.
+
+    Example:
+        >>> hotels.Types(rejection_weight=0).window
+        5
+    """
+
+    name: ClassVar[MethodName] = "types"
+    reads = "histories"
     width: int = _width(32)
     epochs: int = _epochs(30)
-    window: int = setting(5, "Neighbours on each side that are contexts.", least=1, most=100)
-    rejection_weight: float = setting(1.0, "Of a host's rejection as a negative.", least=0)
+    window: int = _window(5)
+    rejection_weight: float = setting(
+        1.0, "Weight of a host's rejection as a negative.", at_least=0
+    )
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Concepts(Method):
-    name = "concepts"
+    """Expedia's travel concepts, such as "family friendly", learned from what reviews praise.
+
+    Example:
+        >>> hotels.Concepts(margin=0.5).width
+        32
+    """
+
+    name: ClassVar[MethodName] = "concepts"
     width: int = _width(32)
     epochs: int = _epochs(60)
-    learning_rate: float = _rate(0.1)
+    learning_rate: float = _learning_rate(0.1)
     decay: float = _decay(0.01)
     margin: float = setting(1.0, "By how much praise must outscore a negative.", above=0)
 
 
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Queries(SkipGram):
-    name = "queries"
+    """Airbnb's query embeddings: places and free text, learned from each user's searches.
+
+    Example:
+        >>> hotels.Queries(window=3).epochs
+        20
+    """
+
+    name: ClassVar[MethodName] = "queries"
+    reads = "searches"
     width: int = _width(32)
     epochs: int = _epochs(20)
 
 
 METHODS: dict[str, type[Method]] = {
-    own.name: own for own in (Item2Vec, Listing2Vec, Hotel2Vec, ALS, BPR, Types, Concepts, Queries)
+    method.name: method
+    for method in (Item2Vec, Listing2Vec, Hotel2Vec, ALS, BPR, Types, Concepts, Queries)
 }
 
 
 def method_named(name: str, **settings: Any) -> Method:
+    """The config of the method with this name. It refuses settings that the method lacks."""
     if name not in METHODS:
         raise JaxtripError(f"method must be one of {', '.join(METHODS)}, not {name!r}")
     if stray := settings.keys() - {field.name for field in dataclasses.fields(METHODS[name])}:
         raise JaxtripError(f"the method {name} has no setting {min(stray)}")
     return METHODS[name](**settings)
+
+
+def as_method(method: object) -> Method:
+    """The config that a name or a config stands for. Otherwise an error says what to write."""
+    if isinstance(method, str):
+        return method_named(method)
+    if isinstance(method, Method) and hasattr(method, "name"):
+        return method
+    if isinstance(method, type) and method in METHODS.values():
+        raise JaxtripError(
+            f"method must be a config, not a class: write hotels.{method.__name__}()"
+        )
+    raise JaxtripError(
+        'method must be a name such as "als" or a config such as hotels.ALS(width=32), not a '
+        f"value of type {type(method).__name__}. The names are {', '.join(METHODS)}, "
+        "and a catalog is given as catalog=..."
+    )

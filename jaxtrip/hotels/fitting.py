@@ -2,43 +2,53 @@
 
 import dataclasses
 import hashlib
-import importlib.resources
 import json
 import shutil
-import tempfile
-import tomllib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.devices import mention_unused_gpu
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
-from jaxtrip.core.hashing import hash_rows
-from jaxtrip.core.progress import also_logging_to, log, note
-from jaxtrip.core.tensorboard import write_scalars
-from jaxtrip.core.workdir import LOG, TENSORBOARD, claiming, description
-from jaxtrip.data.catalog import Catalog, read_catalog
-from jaxtrip.data.events import Action, Events
+from jaxtrip.core.numerics.hashing import hash_rows
+from jaxtrip.core.progress import log, log_to_file, report_count
+from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.outputs import source_marks
+from jaxtrip.core.runs.tensorboard import write_scalars
+from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, lock, quarantine, read_description
+from jaxtrip.data.actions import Action
+from jaxtrip.data.catalog import Catalog
+from jaxtrip.data.events import Events
+from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import EventColumns
-from jaxtrip.data.tables import Source
-from jaxtrip.hotels import ranker, usertypes
-from jaxtrip.hotels import workdir as storage
-from jaxtrip.hotels.config import Method, method_named
-from jaxtrip.hotels.descent import Epochs
-from jaxtrip.hotels.embedding import Lesson
-from jaxtrip.hotels.evaluation import event_hashes
-from jaxtrip.hotels.inventory import Inventory
-from jaxtrip.hotels.methods import RECIPES
-from jaxtrip.hotels.model import Model
+from jaxtrip.hotels.config import Method, MethodName, as_method
+from jaxtrip.hotels.evaluation.targets import event_hashes
+from jaxtrip.hotels.inference.hotel_model import HotelModel
+from jaxtrip.hotels.inference.new_hotels import with_catalog
+from jaxtrip.hotels.methods.registry import RECIPES, read_rules
+from jaxtrip.hotels.model.inventory import Inventory
+from jaxtrip.hotels.ranking.ranker import fit_ranker
+from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
+from jaxtrip.hotels.training.epochs import EpochRunner
+from jaxtrip.hotels.training.inputs import FitInputs
+from jaxtrip.hotels.workdir import (
+    KIND,
+    MODEL_FILE,
+    PROGRESS,
+    FittedRun,
+    prepare,
+    restore,
+    resumed_reader,
+    save,
+)
 
 
 def fit(
     events: Source,
-    method: Method | str = "listing2vec",
+    method: Method | MethodName = "listing2vec",
     *,
     catalog: Source | None = None,
     columns: EventColumns | None = None,
@@ -47,146 +57,193 @@ def fit(
     workdir: PathLike | None = None,
     checkpoint_seconds: float = 30,
 ) -> HotelRecommender:
-    """Fits a method, or goes on with it.
+    """Fits hotel vectors by one of the methods, or resumes the same fit in its workdir.
 
     Args:
-        events: A frame or a file: of reviews for `concepts`, of searches for `queries`.
-        method: A name, or a config such as `Listing2Vec(width=32)`.
+        events: A frame or a file of clicks: of reviews for `concepts`, of searches for `queries`.
+        method: A name such as "als", or a config such as `Listing2Vec(width=32)`.
         catalog: What is known of the hotels. Those without events get imputed vectors.
-        columns: Those of the events that have none of the usual names.
+        columns: The events' columns, where they have none of the usual names.
         align_to: Another model, whose vectors these are drawn to or, for `concepts`, start from.
         rules: For `types` and `concepts`, a file in place of the one that ships with them.
         workdir: Where the fit is kept. Without one, nothing is written.
         checkpoint_seconds: The least time between two saves of its progress.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        >>> als = hotels.fit(hotel_world.clicks, hotels.ALS(width=8, epochs=2))
+        >>> len(als.similar(1, k=3))
+        3
     """
-    config = method_named(method) if isinstance(method, str) else method
-    columns = columns or EventColumns()
-    lesson, seen = _read(config, events, catalog, columns, align_to, rules)
-    if workdir is None:
-        return HotelRecommender(_fit(config, lesson, columns, seen))
-    path = Path(workdir).expanduser()
-    with claiming(path, f"writing to {path}"):
-        storage.prepare(path, config, columns, _fingerprints(config.name, lesson))
-        with also_logging_to(path / LOG):
-            if not (fitted := _finished(path)):
-                epochs = Epochs(path / storage.PROGRESS, checkpoint_seconds)
-                fitted = _fit(config, dataclasses.replace(lesson, epochs=epochs), columns, seen)
-                curve = {"epoch": np.arange(len(fitted.losses)) + 1, "loss": fitted.losses}
-                write_scalars(path / TENSORBOARD, pd.DataFrame(curve))
-                storage.save(path, fitted)
-        shutil.rmtree(path / storage.PROGRESS, ignore_errors=True)
-    return HotelRecommender(fitted, path)
+    reader = HotelReader(as_method(method), columns or EventColumns())
+    path = None if workdir is None else Path(workdir).expanduser()
+    if path is not None:
+        reader = resumed_reader(path, reader)
+    inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules)
+    reader = reader.remembering(inputs.events, inputs.catalog)
+    marks = source_marks([events, catalog, rules])
+    if path is None:
+        return HotelRecommender(_fit_run(reader, inputs, trained_on, marks))
+    with lock(path, f"writing to {path}"):
+        prepare(path, reader, _fingerprints(reader.config, inputs), marks)
+        with log_to_file(path / LOG):
+            fitted = _finished_run(path)
+            if fitted is None:
+                runner = EpochRunner(path / PROGRESS, checkpoint_seconds)
+                inputs = dataclasses.replace(inputs, runner=runner)
+                fitted = _fit_run(reader, inputs, trained_on, marks)
+                write_scalars(path / TENSORBOARD, fitted.curve)
+                fitted = save(path, fitted)
+        shutil.rmtree(path / PROGRESS, ignore_errors=True)
+    return HotelRecommender(fitted)
 
 
 def load(workdir: PathLike) -> HotelRecommender:
-    path = Path(workdir).expanduser()
-    return HotelRecommender(storage.restore(path), path)
+    """Opens a finished fit, as `HotelRecommender(workdir)` does.
+
+    Args:
+        workdir: The folder that `fit` was given.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        >>> hotels.load("runs/hotels").markets
+        ['Market 1', 'Market 2']
+    """
+    return HotelRecommender(workdir)
 
 
 def add(workdir: PathLike, catalog: Source) -> HotelRecommender:
-    """Adds a catalogue's new hotels to a fitted workdir, without training."""
+    """Adds a catalogue's new hotels to a fitted workdir, without training.
+
+    Args:
+        workdir: The folder of a finished fit, which is changed.
+        catalog: A frame or file of hotels. Those with learned vectors keep them.
+
+    Returns:
+        The model that the workdir now holds.
+
+    Example:
+        >>> _ = hotels.fit(hotel_world.clicks, hotels.ALS(width=8, epochs=2), workdir="runs/als")
+        >>> new = hotel_world.catalog[:1].assign(item_id="new")
+        >>> hotels.add("runs/als", new).knows(["new"]).tolist()
+        [True]
+    """
     path = Path(workdir).expanduser()
-    description(path, storage.KIND)
-    with claiming(path, f"writing to {path}"):
-        fitted = load(path).with_hotels(catalog).fitted
-        storage.save(path, fitted)
-    return HotelRecommender(fitted, path)
+    read_description(path, KIND)  # The lock would create a folder that is not there.
+    with lock(path, f"writing to {path}"):
+        grown = load(path).with_hotels(catalog)
+        return HotelRecommender(save(path, grown.fitted))
 
 
-def shipped_rules(method: str) -> str | None:
-    name = RECIPES[method].rules
-    return name and (importlib.resources.files("jaxtrip.hotels") / name).read_text("utf-8")
-
-
-def _read(
-    config: Method,
-    table: Source,
-    listing: Source | None,
-    columns: EventColumns,
+def _read_inputs(
+    reader: HotelReader,
+    event_source: Source,
+    catalog_source: Source | None,
     align_to: PathLike | HotelRecommender | None,
     rules_file: PathLike | None,
-) -> tuple[Lesson, np.ndarray]:
-    """The lesson, and its events' hashes as `evaluate` would see them."""
-    recipe, source = RECIPES[config.name], None
-    if (align_to is not None and not recipe.takes_source) or (rules_file and not recipe.rules):
-        raise JaxtripError(f"{config.name} takes no {'rules' if rules_file else 'align_to'}")
+) -> tuple[FitInputs, np.ndarray]:
+    """What to fit, and the hashes of all its events, before any are set aside."""
+    config, recipe = reader.config, RECIPES[reader.config.name]
+    if rules_file and not recipe.rules_file:
+        raise JaxtripError(f"{config.name} takes no rules")
+    if align_to is not None and not recipe.takes_source:
+        raise JaxtripError(f"{config.name} takes no align_to")
+    source = None
     if align_to is not None:
-        other = align_to if isinstance(align_to, HotelRecommender) else load(align_to)
-        source = other.vectors()
+        source = (align_to if isinstance(align_to, HotelRecommender) else load(align_to)).vectors()
     rules = read_rules(config.name, rules_file)
-    catalog = Catalog.empty() if listing is None else read_catalog(listing)
-    read = recipe.read_with_rules
-    events = read(table, columns, rules) if read else recipe.read(table, columns)
-    seen, is_search = event_hashes(events), events.frame["item"].isna().to_numpy()
-    is_brief = (events.actions == Action.CLICK) & (
-        events.frame.get("dwell", np.inf) < config.min_dwell
-    )
-    note(is_search.sum(), "set aside %s rows without a hotel")
-    note(is_brief.sum(), "set aside %s clicks briefer than min_dwell")
-    if (dropped := np.asarray(is_search | is_brief)).any():
-        events = events.select(~dropped)
-    if not events.is_interest.any():
-        raise JaxtripError(f"{events.table.name} has no click or booking left to learn from")
+    reader = dataclasses.replace(reader, further_columns=recipe.further_columns(rules or {}))
+    if recipe.read_training:
+        events = recipe.read_training(event_source, reader, rules or {})
+    else:
+        events = reader.events(event_source, for_training=True)
+    hashes, all_events = event_hashes(events), events
+    events = _learnable(events, config.min_dwell)
+    catalog = Catalog.empty()
+    if catalog_source is not None:
+        catalog = reader.catalog(catalog_source, all_events)
     inventory = Inventory.of(events, catalog)
     if source is not None and not source.index.isin(inventory.hotels.values).any():
         raise JaxtripError("the model to align to has no hotel in common with these events")
-    return Lesson(events, inventory, catalog, Epochs(), source, rules), seen
+    inputs = FitInputs(events, inventory, catalog, EpochRunner(), source, rules)
+    if recipe.further_inputs:
+        recipe.further_inputs(inputs)  # Reading those columns decides their formats.
+    for reading in filter(None, [events.reading, catalog.reading]):
+        log.info("%s", reading)
+    return inputs, hashes
 
 
-def read_rules(method: str, file: PathLike | None = None) -> dict[str, Any] | None:
-    try:
-        text = Path(file).expanduser().read_text("utf-8-sig") if file else shipped_rules(method)
-        return None if text is None else tomllib.loads(text)
-    except (OSError, ValueError) as error:
-        raise JaxtripError(f"cannot read the rules in {file}: {error}") from None
+def _learnable(events: Events, min_dwell: float) -> Events:
+    """The events without searches and brief clicks."""
+    is_search = events.frame["item"].isna().to_numpy()
+    dwell = np.asarray(events.frame.get("dwell", np.inf))
+    is_brief = (events.actions == Action.CLICK) & (dwell < min_dwell)
+    report_count(is_search.sum(), "set aside %s rows without a hotel")
+    report_count(is_brief.sum(), "set aside %s clicks briefer than min_dwell")
+    is_dropped = is_search | is_brief
+    if is_dropped.any():
+        events = events.select(~is_dropped)
+    if not events.is_interest.any():
+        raise JaxtripError(f"{events.table.name} has no click or booking left to learn from")
+    return events
 
 
-def _fit(config: Method, lesson: Lesson, columns: EventColumns, seen: np.ndarray) -> storage.Fitted:
-    def learn(own: Lesson) -> Model:
-        model = Model(config, own.inventory, RECIPES[config.name].fit(config, own))
-        return model.with_hotels(own.catalog) if len(own.catalog.frame) else model
-
-    def refit(events: Events) -> Model:
-        inventory = Inventory.of(events, lesson.catalog)
-        return learn(
-            dataclasses.replace(lesson, events=events, inventory=inventory, epochs=Epochs())
+def _fit_run(
+    reader: HotelReader, inputs: FitInputs, trained_on: np.ndarray, marks: Sequence[str]
+) -> FittedRun:
+    config, events, item_count = reader.config, inputs.events, len(inputs.inventory.hotels.values)
+    log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {item_count:,} items")
+    warn_if_gpu_unused()
+    model, ranker = _fit_model(config, inputs), None
+    if config.ranker and events.lists:
+        ranker = fit_ranker(
+            model, events, lambda part: _fit_model(config, inputs.with_events(part))
         )
-
-    events, hotels = lesson.events, len(lesson.inventory) - 1
-    log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {hotels:,} items")
-    mention_unused_gpu()
-    model = learn(lesson)
-    ranking = ranker.fit(model, events, refit) if config.ranker and events.lists else {}
-    return storage.Fitted(model, columns, ranking, seen, np.array(lesson.epochs.losses))
+    return FittedRun(model, reader, ranker, trained_on, np.array(inputs.runner.losses), marks)
 
 
-def _finished(path: Path) -> storage.Fitted | None:
-    if not (path / storage.MODEL_FILE).exists():
+def _fit_model(config: Method, inputs: FitInputs) -> HotelModel:
+    model = HotelModel(config, inputs.inventory, RECIPES[config.name].fit(config, inputs))
+    return with_catalog(model, inputs.catalog) if len(inputs.catalog.frame) else model
+
+
+def _finished_run(path: Path) -> FittedRun | None:
+    if not (path / MODEL_FILE).exists():
         return None
     try:
-        fitted = storage.restore(path)
+        fitted = restore(path)
     except JaxtripError as fault:
-        aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=path))
-        (path / storage.MODEL_FILE).rename(aside / storage.MODEL_FILE)
-        log.warning("%s. It has been moved to %s, and is being fitted again", fault, aside)
+        quarantine(path / MODEL_FILE, fault, ", and is being fitted again")
         return None
     log.info("%s holds this fit already", path)
     return fitted
 
 
-def _fingerprints(method: str, lesson: Lesson) -> dict[str, str]:
-    catalog, events = lesson.catalog, lesson.events
+def _fingerprints(config: Method, inputs: FitInputs) -> dict[str, str]:
+    """A hash of each input, by which a workdir tells the same fit from another."""
+    events, catalog = inputs.events, inputs.catalog
+    event_tables = [events.frame]
+    if events.lists:
+        event_tables.append(events.shown.items.to_frame())
+    if further_inputs := RECIPES[config.name].further_inputs:
+        event_tables.append(further_inputs(inputs))
     amenities = pd.DataFrame({"name": catalog.amenity_names[catalog.amenities.indices]})
-    tables = {
-        "the events' hash": [
-            events.frame,
-            *([events.shown.items.to_frame()] if events.lists else []),
-        ],
-        "the catalog's hash": [catalog.frame.reset_index(), amenities],
-        "the source's hash": [] if lesson.source is None else [lesson.source.reset_index()],
+    source_tables = [] if inputs.source is None else [inputs.source.reset_index()]
+    return {
+        "the events' hash": _hash_tables(event_tables),
+        "the catalog's hash": _hash_tables([catalog.frame.reset_index(), amenities]),
+        "the source's hash": _hash_tables(source_tables),
+        "the rules' hash": _hash_bytes(json.dumps(inputs.rules, default=str).encode()),
     }
-    if method == "types":
-        tables["the events' hash"].append(usertypes.inputs_of(lesson))
-    contents = {name: b"".join(hash_rows(t).tobytes() for t in own) for name, own in tables.items()}
-    contents["the rules' hash"] = json.dumps(lesson.rules, default=str).encode()
-    return {name: hashlib.sha256(own).hexdigest()[:16] for name, own in contents.items()}
+
+
+def _hash_tables(tables: Iterable[pd.DataFrame]) -> str:
+    return _hash_bytes(b"".join(hash_rows(table).tobytes() for table in tables))
+
+
+def _hash_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,10 +1,8 @@
-"""A fitted hotel model of any method, ready to answer in the user's own ids."""
+"""A fitted hotel model of any method, ready to answer in the user's ids."""
 
 import dataclasses
 import functools
-import itertools
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,261 +10,369 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
-from jaxtrip.core.names import find_name
-from jaxtrip.core.progress import note
-from jaxtrip.core.sparse import spread
-from jaxtrip.core.topk import best_of, padded_sizes
+from jaxtrip.core.numerics.topk import padded_sizes, top_k_padded
+from jaxtrip.core.ranked_lists import check_k
+from jaxtrip.core.runs.outputs import check_output
+from jaxtrip.core.text import find_name
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.data.catalog import read_catalog
-from jaxtrip.data.columns import as_in_frame, as_text
-from jaxtrip.data.event_logs import read_candidates
-from jaxtrip.data.events import Events
-from jaxtrip.data.tables import Source
-from jaxtrip.hotels import concepts, evaluation, live, ranker
-from jaxtrip.hotels.completion import Completer
-from jaxtrip.hotels.config import MOST_K, K
-from jaxtrip.hotels.embedding import NONE, ORIGINS
+from jaxtrip.data.io.cells import read_category, read_id
+from jaxtrip.data.io.tables import Source
+from jaxtrip.hotels import answers
+from jaxtrip.hotels.config import DEFAULT_K, MethodName
+from jaxtrip.hotels.evaluation.report import HotelReport
+from jaxtrip.hotels.evaluation.scores import evaluate
 from jaxtrip.hotels.export import write_vectors
-from jaxtrip.hotels.inventory import EVERYWHERE
-from jaxtrip.hotels.methods import RECIPES
-from jaxtrip.hotels.model import NOWHERE
-from jaxtrip.hotels.workdir import Fitted
+from jaxtrip.hotels.inference.new_hotels import with_new_hotels
+from jaxtrip.hotels.methods.concepts.fit import affinities, find_concept
+from jaxtrip.hotels.methods.queries.completion import Completer
+from jaxtrip.hotels.model.embedding import ORIGIN_NAMES, Origin
+from jaxtrip.hotels.model.inventory import EVERYWHERE
+from jaxtrip.hotels.workdir import FittedRun, restore
 
 
 class HotelRecommender:
-    """Results have ids as text, or as integers where the frame that was given has whole numbers."""
+    """Answers "where to stay?" with a fitted model of any method.
 
-    def __init__(self, fitted: Fitted, workdir: Path | None = None) -> None:
-        self.fitted, self.workdir, self.config = fitted, workdir, fitted.model.config
-        self._model, self._embedding = fitted.model, fitted.model.embedding
-        self._inventory = fitted.model.inventory
+    Results have ids as text. Only `recommend` and `rank` give integers, if the frame that they are
+    given has whole numbers.
 
-    def recommend(self, events: Source, k: int = K, keep_clicked: bool = False) -> pd.DataFrame:
-        """Up to k hotels of each session's market: session_id, rank, item_id, score, basis, origin.
+    Args:
+        workdir: The folder of a fit that `hotels.fit` made, or such a fit in memory.
 
-        `basis` is "popular" where nothing is known of the session. A session with no hotel to
-        offer has one row, of rank 0 and without an item.
+    Attributes:
+        config: The method and its settings.
+        workdir: The folder, or None for a fit that is only in memory.
+
+    Example:
+        >>> hotels.HotelRecommender("runs/hotels").config.name
+        'listing2vec'
+    """
+
+    def __init__(self, workdir: PathLike | FittedRun) -> None:
+        if isinstance(workdir, FittedRun):
+            self.fitted = workdir
+        else:
+            self.fitted = restore(Path(workdir).expanduser())
+        self.workdir, self._model = self.fitted.path, self.fitted.model
+        self.config = self._model.config
+        self._inventory, self._embedding = self._model.inventory, self._model.embedding
+
+    def __repr__(self) -> str:
+        return f"<HotelRecommender of {self.config.name}, {len(self._inventory) - 1:,} hotels>"
+
+    def recommend(
+        self, events: Source, k: int = DEFAULT_K, keep_clicked: bool = False
+    ) -> pd.DataFrame:
+        """Lists the best hotels of each session's market.
+
+        Args:
+            events: A frame or file of the sessions so far.
+            k: The most hotels to give for each session.
+            keep_clicked: Whether to offer the hotels that a session has clicked already.
+
+        Returns:
+            Up to k rows per session. `basis` is "popular" where nothing is known of the session.
+            A session with no hotel to offer has one row, of rank 0 and without an item.
+
+        Example:
+            >>> list(hotel_model.recommend(hotel_world.events[:20], k=3).columns)
+            ['session_id', 'rank', 'item_id', 'score', 'basis', 'origin']
         """
-        read, model = self._read(events), self._model
-        profiles, markets = model.profiles(read), model.markets(read)
-        left_out = self._inventory.interests(read) * (not keep_clicked)
-        found = model.best(model.scorer(profiles), markets, left_out, _checked(k))
-        basis = np.select(
-            [markets == NOWHERE, profiles.any(axis=1)], ["unknown_market", "model"], "popular"
-        )
-        note((basis == "popular").sum(), "%s sessions have no known hotel, and get popular ones")
-        note((markets == NOWHERE).sum(), "%s sessions are in an unknown market, and get no hotel")
-        empty = np.setdiff1d(np.arange(len(markets)), found["session"])
-        if len(empty):
-            blank = pd.DataFrame({"session": empty, "rank": 0, "hotel": UNKNOWN})
-            found = pd.concat([found, blank]).sort_values("session", kind="stable")
-        sessions, hotels = found["session"].to_numpy(), found["hotel"].to_numpy()
-        session_ids, ids = self._ids(read, events, self._inventory.hotels.values)
-        table = pd.DataFrame(
-            {
-                read.id_header: session_ids[sessions],
-                "rank": found["rank"].to_numpy(),
-                "item_id": ids.to_series().convert_dtypes().array.take(hotels - 1, allow_fill=True),
-                "score": found["score"].to_numpy(),
-                "basis": basis[sessions],
-                "origin": ORIGINS[self._embedding.origin[hotels]],
-            }
-        )
-        table.attrs["unknown_hotels"] = self._unknown(read)
-        return table
+        return answers.recommendations(self.fitted, events, check_k(k), keep_clicked)
 
     def rank(self, events: Source, candidates: Source | None = None) -> pd.DataFrame:
         """Re-ranks each session's candidates, and gives their features for a ranker of your own.
 
-        `candidates` has session_id and item_id, in the order that they would be shown. By default
-        they are each session's latest list shown. An unknown hotel goes last.
+        Args:
+            events: A frame or file of the sessions so far, with their clicks and skips.
+            candidates: A table of session_id and item_id, in the order that they would be shown.
+                By default, each session's latest list shown.
+
+        Returns:
+            A row for each candidate, best first within its session. An unknown hotel goes last.
+
+        Example:
+            >>> events = pd.DataFrame({"session_id": 1, "step": [1, 2], "item_id": [1, 7]})
+            >>> candidates = pd.DataFrame({"session_id": 1, "item_id": [999, 13]})
+            >>> hotel_model.rank(events, candidates)["item_id"].tolist()
+            [13, 999]
         """
-        read, model = self._read(events), self._model
-        sessions, items = read_candidates(read, candidates)
-        given = live.Candidates(
-            sessions, spread(np.bincount(sessions))[1], self._inventory.hotels.encode(items)
-        )
-        features = live.features(model, read, given)
-        if self.fitted.ranking:
-            scores = ranker.scores(self.fitted.ranking, ranker.inputs(model, given, features))
-        else:
-            scores = live.plain_scores(model, given, features)
-        is_known = given.hotels != UNKNOWN
-        session_ids, ids = self._ids(read, events, pd.Index(items, dtype="str"))
-        ranks = live.places_by(np.where(is_known, scores, -np.inf), sessions)
-        table = pd.DataFrame(
-            {
-                read.id_header: session_ids[sessions],
-                "rank": ranks,
-                "item_id": ids,
-                "score": np.where(is_known, scores, np.nan),
-                "position": given.positions + 1,
-                "origin": np.where(
-                    is_known, ORIGINS[self._embedding.origin[given.hotels]], "unknown"
-                ),
-            }
-        )
-        return table.join(features).iloc[np.lexsort([ranks, sessions])].reset_index(drop=True)
+        return answers.ranked_candidates(self.fitted, events, candidates)
 
-    def similar(self, hotel: str | int, k: int = K, everywhere: bool = False) -> pd.DataFrame:
-        """The nearest hotels by cosine, within the hotel's own market unless `everywhere`."""
-        row, directions = self._embedded_row(hotel), self._embedding.directions
+    def similar(
+        self, hotel: str | int, k: int = DEFAULT_K, everywhere: bool = False
+    ) -> pd.DataFrame:
+        """Lists the hotels whose vectors are nearest to one's.
+
+        Args:
+            hotel: Its id.
+            k: The most hotels to give.
+            everywhere: Whether to look beyond its market.
+
+        Returns:
+            A row for each hotel, whose score is the cosine.
+
+        Example:
+            >>> list(hotel_model.similar(1, k=3).columns)
+            ['rank', 'item_id', 'score', 'market', 'origin']
+        """
+        row, units = self._row_with_vector(hotel), self._embedding.unit_vectors
         market = EVERYWHERE if everywhere else self._inventory.market_of[row]
-        return self._list(lambda hotels: directions[hotels] @ directions[row], market, k, row)
-
-    def popular(self, market: str | None = None, k: int = K) -> pd.DataFrame:
-        """The score is the number of training sessions."""
-        hotels = self._model.shelf(self._market(market))[: _checked(k)]
-        return self._describe(hotels, self._inventory.counts[hotels])
-
-    def search(self, concept: str, market: str | None = None, k: int = K) -> pd.DataFrame:
-        """With `concepts`: the hotels that best fit one."""
-        self._require("concepts")
-        place = concepts.find(self._embedding, concept)
-        fits = functools.partial(concepts.fits, self._embedding, concepts=place)
-        return self._list(fits, self._market(market), k)
-
-    def concepts(self, hotel: str | int, k: int = K) -> pd.DataFrame:
-        """With `concepts`: those that best fit a hotel."""
-        self._require("concepts")
-        names = self._embedding.terms.values
-        scores = concepts.fits(
-            self._embedding, self._embedded_row(hotel), np.arange(len(names)) + 1
-        )
-        best = np.argsort(-scores, kind="stable")[: _checked(k)]
-        return pd.DataFrame(
-            {"rank": np.arange(len(best)) + 1, "concept": names[best], "score": scores[best]}
+        return answers.best_in_market(
+            self._model, lambda hotels: units[hotels] @ units[row], market, check_k(k), excluded=row
         )
 
-    def complete(self, query: str, k: int = K, earlier: tuple[str, ...] = ()) -> pd.DataFrame:
-        """With `queries`: places for a query, which may be half typed, after `earlier` ones."""
-        self._require("queries")
-        return self._completer(query, _checked(k), earlier)
+    def popular(self, market: str | None = None, k: int = DEFAULT_K) -> pd.DataFrame:
+        """Lists the hotels that are in the most training sessions.
 
-    def evaluate(self, events: Source, k: int = K) -> evaluation.Report:
-        """Beside the baselines. Sessions that it was fitted to are left out, and counted."""
-        ranking, trained_on = self.fitted.ranking, self.fitted.trained_on
-        return evaluation.evaluate(
-            self._model, ranking, self._read(events), _checked(k), trained_on
-        )
+        Args:
+            market: Its name, in any letter case. By default, all markets.
+            k: The most hotels to give.
+
+        Returns:
+            A table like that of `similar`, whose score is the number of sessions.
+
+        Example:
+            >>> hotel_model.popular("market 2", k=2)["market"].tolist()
+            ['Market 2', 'Market 2']
+        """
+        hotels = self._model.market_hotels(self._market_code(market))[: check_k(k)]
+        return answers.hotel_list(self._model, hotels, self._inventory.counts[hotels])
+
+    def search(self, concept: str, market: str | None = None, k: int = DEFAULT_K) -> pd.DataFrame:
+        """With a model of `concepts`, lists the hotels that best fit one.
+
+        Args:
+            concept: Its name, or a phrase that praises or mentions it.
+            market: Its name. By default, all markets.
+            k: The most hotels to give.
+
+        Returns:
+            A table like that of `similar`.
+
+        Example:
+            >>> praise = pd.DataFrame({"hotel": [1, 2], "concept": ["spa", "pool"], "sentiment": 1})
+            >>> hotels.fit(praise, "concepts").search("pool", k=1)["item_id"].tolist()
+            ['2']
+        """
+        self._require_method("concepts")
+        row = find_concept(self._embedding, concept)
+        score = functools.partial(affinities, self._embedding, concepts=row)
+        return answers.best_in_market(self._model, score, self._market_code(market), check_k(k))
+
+    def concepts(self, hotel: str | int, k: int = DEFAULT_K) -> pd.DataFrame:
+        """With a model of `concepts`, lists those that best fit a hotel.
+
+        Args:
+            hotel: Its id.
+            k: The most concepts to give.
+
+        Returns:
+            The `rank`, `concept` and `score` of each.
+
+        Example:
+            >>> praise = pd.DataFrame({"hotel": [1, 2], "concept": ["spa", "pool"], "sentiment": 1})
+            >>> hotels.fit(praise, "concepts").concepts(1)["concept"].tolist()
+            ['spa', 'pool']
+        """
+        self._require_method("concepts")
+        row, names = self._row_with_vector(hotel), self._embedding.terms.values
+        scores = affinities(self._embedding, row, np.arange(len(names)) + 1)
+        best = np.argsort(-scores, kind="stable")[: check_k(k)]
+        ranks = np.arange(len(best)) + 1
+        return pd.DataFrame({"rank": ranks, "concept": names[best], "score": scores[best]})
+
+    def complete(self, query: str, k: int = DEFAULT_K, earlier: Sequence[str] = ()) -> pd.DataFrame:
+        """With a model of `queries`, lists places for a query.
+
+        Args:
+            query: What the user has typed. It may be unfinished or misspelt.
+            k: The most places to give.
+            earlier: The user's earlier searches.
+
+        Returns:
+            The `rank`, `place` and `basis` of each: "name", "related" or "popular".
+
+        Example:
+            >>> places = hotels.fit(hotel_world.searches, hotels.Queries(width=8, epochs=1))
+            >>> places.complete("bret", k=1)["basis"].tolist()
+            ['name']
+        """
+        self._require_method("queries")
+        return self._completer(query, check_k(k), earlier)
+
+    def evaluate(self, events: Source, k: int = DEFAULT_K) -> HotelReport:
+        """Scores the model beside the baselines. Sessions that it was fitted to are left out.
+
+        Args:
+            events: A frame or file of the sessions to score.
+            k: The length of the lists.
+
+        Returns:
+            A report to print, with `scores`, `booked_ranks` and `left_out`.
+
+        Example:
+            >>> unseen = hotels.HotelWorld(markets=2, hotels_per_market=24, sessions=99, seed=1)
+            >>> list(hotel_model.evaluate(unseen.events).scores)
+            ['model', 'popularity', 'cooccurrence', 'random_walk']
+        """
+        fitted, sessions = self.fitted, answers.read_sessions(self.fitted, events)
+        return evaluate(fitted.model, fitted.ranker, sessions, check_k(k), fitted.trained_on)
 
     def with_hotels(self, catalog: Source) -> "HotelRecommender":
-        """A copy that knows the catalogue's new hotels too. `hotels.add` also saves it."""
-        model = self._model.with_hotels(read_catalog(catalog), are_new=True)
-        inventory, known = model.inventory, len(self._inventory)
-        is_idle = np.bincount(inventory.market_of, inventory.counts) == 0
-        note(
-            is_idle[inventory.market_of[known:]].sum(),
-            "%s new hotels are in no market that has clicks",
-        )
-        return HotelRecommender(dataclasses.replace(self.fitted, model=model))
+        """Adds a catalogue's new hotels without training. `hotels.add` also saves them.
+
+        Args:
+            catalog: A frame or file of hotels. Those with learned vectors keep them.
+
+        Returns:
+            A copy in memory that knows them too.
+
+        Example:
+            >>> new = hotel_world.catalog[:1].assign(item_id="new")
+            >>> hotel_model.with_hotels(new).knows(["new"]).tolist()
+            [True]
+        """
+        model = with_new_hotels(self._model, self.fitted.reader.catalog(catalog))
+        return HotelRecommender(dataclasses.replace(self.fitted, model=model, path=None))
+
+    def with_actions(self, actions: Sequence[str]) -> "HotelRecommender":
+        """Says what further action names mean, beyond those that the model was fitted with.
+
+        Args:
+            actions: As in `EventColumns`, such as ["cart:ignore", "paid:booking"].
+
+        Returns:
+            A copy that reads events with them.
+
+        Example:
+            >>> paid = pd.DataFrame({"session_id": [1], "step": 1, "item_id": 7, "action": "paid"})
+            >>> len(hotel_model.with_actions(["paid:booking"]).recommend(paid, k=3))
+            3
+        """
+        reader = self.fitted.training_reader
+        columns = dataclasses.replace(reader.columns, actions=(*reader.columns.actions, *actions))
+        reader = dataclasses.replace(reader, columns=columns)
+        return HotelRecommender(dataclasses.replace(self.fitted, training_reader=reader))
 
     def hotels(self) -> pd.DataFrame:
-        """Every hotel, with its market, its training sessions and the `origin` of its vector."""
+        """Lists every hotel that the model knows.
+
+        Returns:
+            Each one's id, its training sessions, its market and the origin of its vector.
+
+        Example:
+            >>> list(hotel_model.hotels().columns)
+            ['item_id', 'sessions', 'market', 'origin']
+        """
         rows = np.arange(1, len(self._inventory))
-        table = self._describe(rows, self._inventory.counts[rows]).drop(columns="rank")
-        return table.rename(columns={"score": "sessions"})
+        table = answers.hotel_list(self._model, rows, self._inventory.counts[rows])
+        return table.drop(columns="rank").rename(columns={"score": "sessions"})
 
     def vectors(self, terms: bool = False) -> pd.DataFrame:
-        """By id, of the hotels that have one. With `terms`: of the users, types or concepts."""
+        """Gives the vectors of the hotels that have one.
+
+        Args:
+            terms: Whether to give those of the users, types, concepts or texts instead.
+
+        Returns:
+            A row for each, indexed by id as text.
+
+        Example:
+            >>> hotel_model.vectors().loc["1"].shape
+            (8,)
+        """
         embedding = self._embedding
         if terms:
             vectors = embedding.term_vectors[1:, : embedding.vectors.shape[1]]
             return pd.DataFrame(vectors, embedding.terms.values.rename("term"))
-        rows = np.flatnonzero(embedding.origin != NONE)
+        rows = np.flatnonzero(embedding.origin != Origin.NONE)
         ids = self._inventory.hotels.values[rows - 1].rename("item_id")
         return pd.DataFrame(embedding.vectors[rows], ids)
 
     def export(self, output: PathLike, terms: bool = False) -> int:
-        """Writes the `vectors` as a table or in word2vec format, by the name. Returns how many."""
-        vectors, origins = self.vectors(terms), self._embedding.origin
+        """Writes the `vectors` to a file.
+
+        Args:
+            output: A table's name, such as x.parquet, or one for word2vec's format: .txt, .vec or
+                .w2v for its text, and .bin for its binary form. Any may end in .gz.
+            terms: As for `vectors`.
+
+        Returns:
+            How many vectors were written.
+
+        Example:
+            >>> hotel_model.export("vectors.parquet") == len(hotel_model.vectors())
+            True
+        """
+        vectors, origin = self.vectors(terms), self._embedding.origin
         if not len(vectors):
             raise JaxtripError(f"{self.config.name} has no users, types or concepts to export")
-        write_vectors(
-            vectors, None if terms else ORIGINS[origins[origins != NONE]], Path(output).expanduser()
-        )
+        origins = None if terms else ORIGIN_NAMES[origin[origin != Origin.NONE]]
+        check_output(Path(output).expanduser(), marks=self.fitted.source_marks)
+        write_vectors(vectors, origins, Path(output).expanduser())
         return len(vectors)
 
-    def knows(self, hotels: Sequence[str]) -> np.ndarray:
-        return self._inventory.hotels.encode([as_text(own) for own in hotels]) != UNKNOWN
+    def knows(self, hotels: Sequence[str | int]) -> np.ndarray:
+        """Tells which hotels the model knows, with or without a vector.
+
+        Args:
+            hotels: Their ids.
+
+        Returns:
+            A boolean for each.
+
+        Example:
+            >>> hotel_model.knows([1, "Atlantis"]).tolist()
+            [True, False]
+        """
+        if isinstance(hotels, str) or not isinstance(hotels, Iterable):
+            raise JaxtripError(f"knows takes a list of ids, such as [{hotels!r}]")
+        return self._rows(hotels) != UNKNOWN
 
     @property
     def markets(self) -> list[str]:
+        """The names of the markets that the model knows."""
         return self._inventory.markets.values.tolist()
 
-    def warm_up(self, most_k: int) -> None:
-        """Compiles all that one session can need."""
-        for size, k in itertools.product(
-            padded_sizes(max(len(self._inventory), most_k), 256), padded_sizes(most_k, 16)
-        ):
-            best_of(np.zeros((1, size)), k)
-        self._model.shelf(EVERYWHERE)
+    def warm_up(self, most_k: int = 100) -> None:
+        """Compiles all that one session can need, so that no later call waits.
+
+        Args:
+            most_k: The longest list that will be asked for.
+
+        Example:
+            >>> hotel_model.warm_up(10)
+        """
+        for size in padded_sizes(max(len(self._inventory), most_k), 256):
+            for k in padded_sizes(most_k, 16):
+                top_k_padded(np.zeros((1, size)), k)
+        self._model.market_hotels(EVERYWHERE)
         if self.config.name == "queries":
             self.complete("")
 
     @functools.cached_property
     def _completer(self) -> Completer:
-        return Completer(self._model)
+        return Completer(self._embedding, self._inventory, self._model.market_hotels(EVERYWHERE))
 
-    def _read(self, events: Source) -> Events:
-        read = RECIPES[self.config.name].read(events, self.fitted.columns, strict=False)
-        note(self._unknown(read), "ignored %s events of hotels that the model does not know")
-        return read
+    def _rows(self, hotels: Sequence[str | int]) -> np.ndarray:
+        known = self._inventory.hotels
+        return known.encode([read_id(str(hotel), known) for hotel in hotels])
 
-    def _unknown(self, read: Events) -> int:
-        return int(np.count_nonzero(read.is_interest & (self._inventory.encode(read) == UNKNOWN)))
-
-    def _ids(self, read: Events, source: Source, items: pd.Index) -> tuple[pd.Index, pd.Index]:
-        by_user = "session" not in read.columns or read.id_header == "user_id"
-        owner = read.columns["user" if by_user else "session"]
-        return as_in_frame(read.session_ids, source, owner), as_in_frame(
-            items, source, read.columns["item"]
-        )
-
-    def _embedded_row(self, hotel: str | int) -> int:
-        row = self._inventory.hotels.encode([as_text(hotel)])[0]
+    def _row_with_vector(self, hotel: str | int) -> int:
+        (row,) = self._rows([hotel])
         if row == UNKNOWN:
             raise JaxtripError(f"the model does not know the hotel {str(hotel)[:60]!r}")
-        if self._embedding.origin[row] == NONE:
+        if not self._embedding.has_vector(row):
             raise JaxtripError(f"the hotel {hotel} has no vector: too little is known of it")
         return row
 
-    def _market(self, name: str | None) -> int:
-        return EVERYWHERE if name is None else find_name(as_text(name), self.markets, "market") + 1
+    def _market_code(self, name: str | None) -> int:
+        if name is None:
+            return EVERYWHERE
+        spelled = read_category(str(name), self._inventory.markets) or str(name)
+        return find_name(spelled, self.markets, "market") + 1
 
-    def _list(
-        self, score: Callable[[np.ndarray], np.ndarray], market: int, k: int, but: int = UNKNOWN
-    ) -> pd.DataFrame:
-        hotels = self._model.shelf(market)
-        hotels = hotels[(self._embedding.origin[hotels] != NONE) & (hotels != but)]
-        (values,), (places,) = best_of(score(hotels)[None], _checked(k))
-        return self._describe(hotels[places[values > -np.inf]], values[values > -np.inf])
-
-    def _describe(self, hotels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "rank": np.arange(len(hotels)) + 1,
-                "item_id": self._inventory.hotels.values[hotels - 1],
-                "score": scores,
-                "market": self._inventory.facts["market"].array[hotels],
-                "origin": ORIGINS[self._embedding.origin[hotels]],
-            }
-        )
-
-    def _require(self, method: str) -> None:
+    def _require_method(self, method: MethodName) -> None:
         if self.config.name != method:
             raise JaxtripError(f"this needs a model of {method}, not of {self.config.name}")
-
-
-def as_lists(recommendations: pd.DataFrame, k: int) -> pd.DataFrame:
-    """`recommend`'s result with one row per session: session_id, item_id_1, ..., item_id_k."""
-    owner = recommendations.columns[0]
-    wide = recommendations.pivot(index=owner, columns="rank", values="item_id")
-    wide = wide.reindex(recommendations[owner].unique(), columns=range(1, k + 1))
-    return wide.add_prefix("item_id_").rename_axis(columns=None).reset_index()
-
-
-def _checked(k: int) -> int:
-    if not isinstance(k, numbers.Integral) or not 1 <= k <= MOST_K:
-        raise JaxtripError(f"k must be from 1 to {MOST_K:,}, not {k!r}")
-    return int(k)

@@ -1,7 +1,9 @@
 """A fitted hotel model on disk. docs/workdir.md describes the files."""
 
 import dataclasses
+import functools
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,114 +11,194 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from jaxtrip.core import checkpoints, workdir
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.files import replacing
+from jaxtrip.core.files import atomic_write
+from jaxtrip.core.runs import checkpoints, workdir
+from jaxtrip.core.settings import Differences, differences
 from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.schema import EventColumns
-from jaxtrip.hotels.config import Method, method_named
-from jaxtrip.hotels.embedding import Embedding
-from jaxtrip.hotels.inventory import FACTS, Inventory
-from jaxtrip.hotels.model import Model
+from jaxtrip.hotels.config import method_named
+from jaxtrip.hotels.inference.hotel_model import HotelModel
+from jaxtrip.hotels.methods.registry import RECIPES
+from jaxtrip.hotels.model.embedding import Embedding, StoredValues
+from jaxtrip.hotels.model.inventory import FACTS, Inventory
+from jaxtrip.hotels.ranking.ranker import Ranker
+from jaxtrip.hotels.reader import HotelReader
 
-KIND, MODEL_FILE, PROGRESS = "hotels", "model.npz", "progress"
-_TABLES = ("vectors", "contexts", "bias", "origin", "term_vectors")
+KIND: workdir.RunKind = "hotels"
+MODEL_FILE, PROGRESS = "model.npz", "progress"
+_STATE_PREFIX, _RANKER_PREFIX = "own.", "ranker."
+"""How the keys of the `MethodState` and of the `Ranker` begin in model.npz."""
+_EMBEDDING_ARRAYS = ("vectors", "contexts", "bias", "origin", "term_vectors")
 _TEXT_FACTS = ("market", "type")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Fitted:
-    model: Model
-    columns: EventColumns
-    ranking: dict[str, np.ndarray]
-    """The ranker's params, if it has one."""
+class FittedRun:
+    """All that a finished fit keeps."""
+
+    model: HotelModel
+    training_reader: HotelReader
+    """With what was decided for the training tables."""
+    ranker: Ranker[np.ndarray] | None
     trained_on: np.ndarray
     """A hash of each training event."""
     losses: np.ndarray
+    """The loss of each epoch."""
+    source_marks: Sequence[str]
+    """By which the files that it was fitted to are recognised."""
+    path: Path | None = None
+    """The workdir that holds it, if any."""
+
+    @functools.cached_property
+    def reader(self) -> HotelReader:
+        """Reads further tables alike, in the spellings that the model knows."""
+        inventory, further = self.model.inventory, self.model.embedding.state.known_values()
+        types = [*inventory.facts["type"].dropna().unique(), *further.get("type", ())]
+        values = {**further, "type": types}
+        known = {name: Vocabulary.of(sorted(set(names))) for name, names in values.items()}
+        known |= {"item": inventory.hotels, "market": inventory.markets}
+        return dataclasses.replace(self.training_reader, further_columns=[*further]).knowing(known)
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """The learning curve, as `epoch` and `loss`."""
+        return pd.DataFrame({"epoch": np.arange(len(self.losses)) + 1, "loss": self.losses})
 
 
-def prepare(path: Path, config: Method, columns: EventColumns, inputs: dict[str, str]) -> None:
-    """Describes the run, or checks that the workdir holds this very one."""
-    run: dict[str, Any] = {
-        "method": config.name,
-        "config": vars(config),
-        "columns": vars(columns),
-        "inputs": inputs,
+def resumed_reader(path: Path, reader: HotelReader) -> HotelReader:
+    """`reader` with the conventions of the run in `path`, if one has begun there."""
+    if not (path / workdir.RUN).exists() or not _has_begun(path):
+        return reader
+    stored = _stored_reader(path, workdir.read_description(path, KIND))
+    return dataclasses.replace(reader, of_events=stored.of_events, of_catalog=stored.of_catalog)
+
+
+def prepare(
+    path: Path, reader: HotelReader, fingerprints: Mapping[str, str], marks: Sequence[str]
+) -> None:
+    """Describes the run in run.json, or checks that the workdir holds this very one."""
+    description = {
+        "method": reader.config.name,
+        "config": dataclasses.asdict(reader.config),
+        "columns": dataclasses.asdict(reader.columns),
+        "inputs": fingerprints,
+        "reading": reader.of_events.to_stored(),
+        "catalog_reading": reader.of_catalog.to_stored(),
+        "sources": marks,
     }
-    if not (path / workdir.RUN).exists():
-        if taken := [
-            name for name in (MODEL_FILE, PROGRESS, workdir.LOG) if (path / name).exists()
-        ]:
-            raise JaxtripError(
-                f"{path} has {taken[0]} but no {workdir.RUN}: choose another workdir"
-            )
-        workdir.describe(path, KIND, run)
-    found = workdir.description(path, KIND)
-    if not (path / MODEL_FILE).exists() and not checkpoints.saved_epochs(path / PROGRESS):
-        workdir.describe(path, KIND, run)  # A fit that failed has left nothing to lose.
-        return
-    with workdir.reading(path / workdir.RUN):
-        there, here = (
-            {"method": own["method"], **own["config"], **own["columns"], **own["inputs"]}
-            for own in (found, run)
-        )
-    names = ["method"] if there["method"] != here["method"] else list(here)
-    changed = {name: (there.get(name), here[name]) for name in names}
-    workdir.require_same(path, {name: own for name, own in changed.items() if own[0] != own[1]})
+
+    def compare(stored: workdir.Description) -> Differences:
+        if not _has_begun(path):
+            return {}  # A fit that failed has left nothing to lose.
+        with workdir.reporting_damage(path / workdir.RUN):
+            changed = differences(_flattened(stored), _flattened(description))
+        return {"method": changed["method"]} if "method" in changed else changed
+
+    workdir.prepare(path, KIND, description, reserved_names=(MODEL_FILE, PROGRESS), compare=compare)
 
 
-def save(path: Path, fitted: Fitted) -> None:
-    inventory, embedding = fitted.model.inventory, fitted.model.embedding
-    values: dict[str, Any] = {
-        "hotels": inventory.hotels.values.tolist(),
+def save(path: Path, fitted: FittedRun) -> FittedRun:
+    """Writes model.npz, and returns the run with its `path`."""
+    embedding = fitted.model.embedding
+    values = {
+        **_inventory_to_stored(fitted.model.inventory),
+        **{name: getattr(embedding, name) for name in _EMBEDDING_ARRAYS},
         "terms": embedding.terms.values.tolist(),
-        "session_ends": inventory.sessions.indptr,
-        "session_hotels": inventory.sessions.indices,
         "trained_on": fitted.trained_on,
         "losses": fitted.losses,
+        **_prefixed(_STATE_PREFIX, embedding.state.to_stored()),
     }
-    values |= {name: getattr(embedding, name) for name in _TABLES}
-    for name, column in inventory.facts.items():
-        values[str(name)] = column.fillna("").tolist() if name in _TEXT_FACTS else column.to_numpy()
-    for prefix, own in (("own", embedding.own), ("ranker", fitted.ranking)):
-        values |= {f"{prefix}.{name}": value for name, value in own.items()}
-    arrays: dict[str, Any] = {n: own for n, own in values.items() if isinstance(own, np.ndarray)}
-    text = json.dumps({name: own for name, own in values.items() if name not in arrays})
-    with replacing(path / MODEL_FILE) as scratch:
+    if fitted.ranker is not None:
+        values |= _prefixed(_RANKER_PREFIX, dataclasses.asdict(fitted.ranker))
+    _write_npz(path / MODEL_FILE, values)
+    return dataclasses.replace(fitted, path=path)
+
+
+def restore(path: Path) -> FittedRun:
+    """Reads a finished fit."""
+    description = workdir.read_description(path, KIND)
+    if not (path / MODEL_FILE).exists():
+        raise JaxtripError(f"{path} has not finished fitting: run the same fit again to resume")
+    reader = _stored_reader(path, description)
+    config, marks = reader.config, description.get("sources", ())
+    with workdir.reporting_damage(path / MODEL_FILE) as file:
+        values = _read_npz(file)
+        embedding = Embedding(
+            **{name: values[name] for name in _EMBEDDING_ARRAYS},
+            terms=Vocabulary.of(values["terms"]),
+            state=RECIPES[config.name].state_type.from_stored(_under(_STATE_PREFIX, values)),
+        )
+        model = HotelModel(config, _inventory_from_stored(values), embedding)
+        ranker_params = _under(_RANKER_PREFIX, values)
+        ranker = Ranker(**ranker_params) if ranker_params else None
+        return FittedRun(model, reader, ranker, values["trained_on"], values["losses"], marks, path)
+
+
+def _has_begun(path: Path) -> bool:
+    return (path / MODEL_FILE).exists() or bool(checkpoints.saved_epochs(path / PROGRESS))
+
+
+def _stored_reader(path: Path, run: workdir.Description) -> HotelReader:
+    with workdir.reporting_damage(path / workdir.RUN):
+        return HotelReader(
+            method_named(run["method"], **run["config"]),
+            EventColumns(**run["columns"]),
+            Conventions.from_stored(run["reading"]),
+            Conventions.from_stored(run["catalog_reading"]),
+        )
+
+
+def _flattened(run: workdir.Description) -> dict[str, object]:
+    columns = dataclasses.asdict(EventColumns(**run["columns"]))
+    return {"method": run["method"], **run["config"], **columns, **run["inputs"]}
+
+
+def _inventory_to_stored(inventory: Inventory) -> StoredValues:
+    stored = {
+        "hotels": inventory.hotels.values.tolist(),
+        "session_ends": inventory.sessions.indptr,
+        "session_hotels": inventory.sessions.indices,
+    }
+    for name in FACTS:
+        column = inventory.facts[name]
+        stored[name] = column.fillna("").tolist() if name in _TEXT_FACTS else column.to_numpy()
+    return stored
+
+
+def _inventory_from_stored(stored: StoredValues) -> Inventory:
+    facts = pd.DataFrame({name: stored[name] for name in FACTS})
+    for name in _TEXT_FACTS:
+        facts[name] = facts[name].where(facts[name] != "")
+    ends, hotels = stored["session_ends"], stored["session_hotels"]
+    ones = np.ones(len(hotels), np.float32)
+    sessions = csr_array((ones, hotels, ends), shape=(len(ends) - 1, len(facts)))
+    sessions.check_format()
+    return Inventory(Vocabulary.of(stored["hotels"]), facts, sessions)
+
+
+def _prefixed(prefix: str, values: StoredValues) -> StoredValues:
+    return {prefix + key: value for key, value in values.items()}
+
+
+def _under(prefix: str, values: StoredValues) -> StoredValues:
+    keys = (key for key in values if key.startswith(prefix))
+    return {key.removeprefix(prefix): values[key] for key in keys}
+
+
+def _write_npz(file: Path, values: StoredValues) -> None:
+    """Whatever is no array goes into one entry of JSON, so that reading needs no pickle."""
+    arrays: dict[str, Any] = {
+        key: value for key, value in values.items() if isinstance(value, np.ndarray)
+    }
+    text = json.dumps({key: value for key, value in values.items() if key not in arrays})
+    with atomic_write(file) as scratch:
         np.savez(scratch, json=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def restore(path: Path) -> Fitted:
-    run = workdir.description(path, KIND)
-    if not (path / MODEL_FILE).exists():
-        raise JaxtripError(f"{path} has not finished fitting: run the same fit again to resume")
-    with workdir.reading(path / workdir.RUN):
-        config, columns = (
-            method_named(run["method"], **run["config"]),
-            EventColumns(**run["columns"]),
-        )
-    with workdir.reading(path / MODEL_FILE) as file, np.load(file, allow_pickle=False) as arrays:
-        values = dict(arrays)
-        values |= json.loads(values.pop("json").tobytes())
-        own, ranking = (
-            {n.removeprefix(prefix): value for n, value in values.items() if n.startswith(prefix)}
-            for prefix in ("own.", "ranker.")
-        )
-        facts = pd.DataFrame({name: values[name] for name in FACTS})
-        for name in _TEXT_FACTS:
-            facts[name] = facts[name].where(facts[name] != "")
-        ends, members = values["session_ends"], values["session_hotels"]
-        sessions = csr_array(
-            (np.ones(len(members), "f"), members, ends), (len(ends) - 1, len(facts))
-        )
-        sessions.check_format()
-        inventory = Inventory(Vocabulary.of(values["hotels"]), facts, sessions)
-        tables = {name: values[name] for name in _TABLES}
-        embedding = Embedding(**tables, terms=Vocabulary.of(values["terms"]), own=own)
-        model = Model(config, inventory, embedding)
-        return Fitted(model, columns, ranking, values["trained_on"], values["losses"])
-
-
-def files(path: Path) -> list[Path]:
-    """What no output may replace."""
-    return [path / name for name in (workdir.RUN, workdir.LOG, MODEL_FILE)]
+def _read_npz(file: Path) -> StoredValues:
+    with np.load(file, allow_pickle=False) as archive:
+        values = dict(archive)
+    others = json.loads(values.pop("json").tobytes())
+    return values | others

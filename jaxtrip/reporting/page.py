@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.files import PathLike, check_output, replacing
-from jaxtrip.core.workdir import description
-from jaxtrip.data.labels import read_names
-from jaxtrip.data.tables import Source
-from jaxtrip.hotels import workdir as hotel_workdir
-from jaxtrip.hotels.fitting import load
+from jaxtrip.core.files import PathLike
+from jaxtrip.core.runs.outputs import check_output, stored_marks
+from jaxtrip.core.runs.workdir import read_description
+from jaxtrip.data.io.tables import Source
+from jaxtrip.data.io.writing import require_suffix, write_bytes
+from jaxtrip.data.names import read_names
+from jaxtrip.hotels import load as load_hotels
 from jaxtrip.reporting import hotels, trips
 from jaxtrip.trips.workdir import Workdir
 
@@ -23,33 +23,48 @@ def write_report(
     events: Source | None = None,
     names: Source | None = None,
 ) -> None:
-    """Of runs of trips, or of hotels with perhaps held-out `events` to score them on."""
-    paths, output = [Path(own).expanduser() for own in workdirs], Path(output).expanduser()
-    kinds = {description(path)["kind"] for path in paths}
+    """Writes one HTML file that shows what some runs have learned, side by side.
+
+    It needs the `report` extra. The file loads nothing from the network.
+
+    Args:
+        workdirs: A list of trained runs, all of trips or all of hotels.
+        output: The file to write, whose name ends in .html.
+        events: For hotels, a frame or file of held-out sessions to score the runs on. Trips are
+            always scored out of fold.
+        names: A frame or file with each item's `id` and `name`, to show in place of ids.
+
+    Example:
+        >>> from jaxtrip.reporting.page import write_report
+        >>> write_report(["runs/mine"], "report.html")
+    """
+    paths = [Path(workdir).expanduser() for workdir in workdirs]
+    output = Path(output).expanduser()
+    kinds = {read_description(path)["kind"] for path in paths}
     if len(kinds) != 1:
         raise JaxtripError("a report is of trips or of hotels, not of both")
-    tables = [
-        Path(own)
-        for own in (events, names)
-        if own is not None and not isinstance(own, pd.DataFrame)
-    ]
-    kept = [file for path in paths for file in path.rglob("*") if file.suffix != ".html"]
-    check_output(output, [*tables, *kept])
-    # A report gets passed on, so it names the folders and not where they are.
-    titles = [path.resolve().name for path in paths]
-    titles = [f"{own} ({n + 1})" if titles.count(own) > 1 else own for n, own in enumerate(titles)]
-    runs = dict(zip(titles, paths, strict=True))
-    if kinds == {hotel_workdir.KIND}:
-        sections = hotels.sections(
-            {n: load(own) for n, own in runs.items()}, events, read_names(names)
-        )
+    check_output(output, [events, names], stored_marks(paths))
+    require_suffix(output, (".html", ".htm"))
+
+    titles = _titles(paths)
+    if kinds == {"hotels"}:
+        models = {title: load_hotels(path) for title, path in zip(titles, paths, strict=True)}
+        sections = hotels.sections(models, events, read_names(names))
     elif events is not None:
         raise JaxtripError("a report on trips is of their held-out folds, and takes no events")
     else:
-        sections = trips.sections(
-            {n: Workdir.open(own) for n, own in runs.items()}, read_names(names)
-        )
+        runs = {title: Workdir.open(path) for title, path in zip(titles, paths, strict=True)}
+        sections = trips.sections(runs, read_names(names))
+
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = templates.get_template("report.html").render(titles=titles, sections=sections)
-    with replacing(output) as scratch:
-        scratch.write_text(page, "utf-8")
+    write_bytes(output, lambda file: file.write(page.encode()))
+
+
+def _titles(workdirs: Sequence[Path]) -> list[str]:
+    """Each folder's name, numbered if it repeats. A report gets passed on, so it shows no path."""
+    names = [path.resolve().name for path in workdirs]
+    return [
+        f"{name} ({number})" if names.count(name) > 1 else name
+        for number, name in enumerate(names, start=1)
+    ]

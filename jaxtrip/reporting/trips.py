@@ -1,164 +1,204 @@
 """The sections of a report on trips. Every score is out of fold."""
 
-import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.numerics.metrics import MISS
+from jaxtrip.core.settings import differences
 from jaxtrip.reporting import figures
 from jaxtrip.reporting.figures import Plot, banded
-from jaxtrip.trips.config import Config, K
-from jaxtrip.trips.counts import Tallies
-from jaxtrip.trips.ensemble import Ensemble
-from jaxtrip.trips.features import ITEM
+from jaxtrip.trips.config import DEFAULT_K, Config
+from jaxtrip.trips.inference.ensemble import Ensemble
+from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.workdir import Workdir
 
-_MEASURE = f"accuracy@{K}"
+_MEASURE = f"accuracy@{DEFAULT_K}"
 _EXAMPLES, _STAYS_SHOWN = 8, 6
+_LENGTH_BANDS = (2, 3, 4, 5, 6, 8, 10)
+_POPULARITY_BANDS = (0, 1, 3, 10, 30, 100, 1000)
+_PLACES = range(1, DEFAULT_K + 1)
+_LISTED = [f"listed_{place}" for place in _PLACES]
+_PROBABILITIES = [f"probability_{place}" for place in _PLACES]
+
+_HeldOutTables = Mapping[str, pd.DataFrame]
+"""Each run's `held_out` table, by its title."""
 
 
 def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str, list[Plot]]:
+    """The plots under each heading, for some runs by title. `names` are shown in place of ids."""
     for run in runs.values():
         if not run.finished_folds():
             raise JaxtripError(f"no fold in {run.path} has finished training")
-    ensembles = {name: Ensemble.of(run) for name, run in runs.items()}
-    tables = {name: held_out(own) for name, own in ensembles.items()}
-    first, item = next(iter(tables.values())), next(iter(runs.values())).schema.item
-    ranks = {name: own["rank_model"].to_numpy() for name, own in tables.items()}
-    counted = first.filter(regex="^rank_(?!model|live)").rename(columns=lambda name: name[5:])
-    best = str((counted > 0).mean().idxmax())
-    ranks |= {
-        f"{name}, live": own["rank_live"].to_numpy()
-        for name, own in tables.items()
-        if "rank_live" in own
-    }
-    models = len(ranks)
-    ranks |= {f"{name} (baseline)": own.to_numpy() for name, own in counted.items()}
-    folds = {name: [run.curve(fold) for fold in run.finished_folds()] for name, run in runs.items()}
-
-    def by(caption: str, column: str) -> Plot:
-        groups = {name: (pd.Categorical(own[column]), ranks[name]) for name, own in tables.items()}
-        baseline = {f"{best} (baseline)": (pd.Categorical(first[column]), counted[best].to_numpy())}
-        return figures.by_group(caption, _MEASURE, groups | baseline)
-
-    listed = {name: own.filter(regex=r"^listed_\d") for name, own in tables.items()}
-    said = {
-        name: (
-            own.filter(regex=r"^probability_\d").to_numpy(float).ravel(),
-            listed[name].eq(own["answer"], axis=0).to_numpy().ravel(),
-        )
-        for name, own in tables.items()
-    }
-    entries = {
-        name: pd.Series(own.to_numpy().ravel()).replace("", None) for name, own in listed.items()
-    }
-    catalogue = max(len(own.vocabularies[ITEM]) - 1 for own in ensembles.values())
+    ensembles = {title: Ensemble.of(run) for title, run in runs.items()}
+    tables = {title: held_out(ensemble) for title, ensemble in ensembles.items()}
+    item_column = next(iter(runs.values())).schema.item
+    catalogue = max(len(ensemble.vocabularies[ITEM].values) for ensemble in ensembles.values())
     return {
-        "Runs": [
-            Plot("Settings are shown where they differ from the paper's.", table=_facts(ensembles))
-        ],
-        "Beside the baselines": [
-            figures.intervals(
-                "Each held-out trip's last stay, with 95% intervals.", _MEASURE, ranks, models
-            ),
-            Plot(
-                "Live is told nothing of the stay to predict. Baselines are the first run's.",
-                table=figures.score_table(_MEASURE, ranks),
-            ),
-        ],
-        "Learning curves": [
-            figures.curves("Training loss, a line for each fold.", "loss", folds),
-            figures.curves(
-                f"Validation {_MEASURE}. A count prior joins in at the last epoch.",
-                "accuracy",
-                folds,
-            ),
-        ],
+        "Runs": [_facts(ensembles)],
+        "Beside the baselines": _beside_baselines(tables),
+        "Learning curves": _learning_curves(runs),
         "Where it is right": [
-            by("By trip length, in stays.", "length"),
-            by(f"By popularity: the training stays of the right {item}.", "popularity"),
-            by("A return to a place of the same trip, or a new one.", "kind"),
-        ],
-        "Calibration and coverage": [
-            figures.calibration("On the diagonal, a probability means what it says.", said),
-            figures.coverage(
-                "Catalogue coverage: how widely the lists spread.",
-                entries | {"the right answers": first["answer"]},
-                catalogue,
+            _by_group("By trip length, in stays.", "length", tables),
+            _by_group(
+                f"By popularity: the training stays of the right {item_column}.",
+                "popularity",
+                tables,
             ),
+            _by_group("A return to a place of the same trip, or a new one.", "kind", tables),
         ],
-        "Map of the embeddings": [_map(name, own) for name, own in ensembles.items()],
-        "Example trips": [_examples(name, own, names) for name, own in tables.items()],
+        "Calibration and coverage": [_calibration(tables), _coverage(tables, catalogue)],
+        "Map of the embeddings": [_map(title, ensemble) for title, ensemble in ensembles.items()],
+        "Example trips": [_examples(title, table, names) for title, table in tables.items()],
     }
 
 
 def held_out(ensemble: Ensemble) -> pd.DataFrame:
-    """The folds' tables, with each trip's stays from the routes, which are in the same order."""
-    run, parts, decode = ensemble.workdir, [], ensemble.vocabularies[ITEM].decode
-    for fold in run.finished_folds():
-        table, routes = run.out_of_fold(fold), ensemble.routes[ensemble.routes["fold"] == fold]
-        items, starts = routes["item"].to_numpy(), np.flatnonzero(routes["position"] == 0)
-        trips, finals = np.split(decode(items), starts[1:]), items[np.append(starts[1:], 0) - 1]
-        lists = {f"listed_{n + 1}": table[f"{run.schema.item}_{n + 1}"] for n in range(K)}
-        kinds = ["return" if own[-1] in own[:-1] else "new" for own in trips]
-        described = table.filter(regex=r"^(rank_|probability_\d)").assign(
-            **lists,
-            answer=decode(finals),
-            earlier=pd.Series([list(own[:-1]) for own in trips]),
-            length=banded(table["stays"].to_numpy(), [2, 3, 4, 5, 6, 8, 10]),
-            popularity=banded(
-                Tallies(ensemble.routes, [fold]).stays[finals], [0, 1, 3, 10, 30, 100, 1000]
-            ),
-            kind=pd.Categorical(kinds, ["return", "new"]),
-        )
-        parts.append(described)
-    return pd.concat(parts, ignore_index=True)
+    """A row for each held-out trip of the finished folds.
+
+    It has the fold's `rank_*`, `listed_*` and `probability_*`, the trip's `earlier` items and its
+    `answer`, and the groups that it falls in: `length`, `popularity` and `kind`.
+    """
+    folds = ensemble.workdir.finished_folds()
+    return pd.concat([_held_out_by(fold, ensemble) for fold in folds], ignore_index=True)
 
 
-def _facts(ensembles: Mapping[str, Ensemble]) -> pd.DataFrame:
-    rows = []
-    for name, own in ensembles.items():
-        run, usual = own.workdir, dataclasses.asdict(Config())
-        changed = [f"{n}={value}" for n, value in vars(run.config).items() if value != usual[n]]
-        size = (
-            f"{run.data['trips']:,} trips, {run.data['stays']:,} stays"
-            + " (generated)" * (run.path / "demo").is_dir()
-        )
-        rows.append(
-            {"run": name, "data": size, "answers by": str(own), "settings": ", ".join(changed)}
-        )
-    return pd.DataFrame(rows)
-
-
-def _map(name: str, ensemble: Ensemble) -> Plot:
-    known = ensemble.items().reset_index().nlargest(figures.MAPPED, "stays")
-    weights = ensemble.workdir.restore(ensemble.folds[0], "model")["model"]
-    rows = ensemble.vocabularies[ITEM].encode(known["id"])
-    is_trained = weights["counts"][ITEM][rows] > 0
-    colours = ", coloured by country" * bool(ensemble.workdir.features.region)
-    caption = f"{name}: t-SNE of the {is_trained.sum():,} most visited{colours}."
-    return figures.embedding_map(
-        caption, weights["params"][ITEM][rows[is_trained]], known["region"][is_trained]
+def _held_out_by(fold: int, ensemble: Ensemble) -> pd.DataFrame:
+    run, stay_table, vocabulary = ensemble.workdir, ensemble.stay_table, ensemble.vocabularies[ITEM]
+    scored = run.out_of_fold(fold)
+    # The stay table has the fold's trips in the order in which they were scored.
+    stays = stay_table[stay_table["fold"] == fold]
+    items, later_starts = stays["item"].to_numpy(), np.flatnonzero(stays["position"] == 0)[1:]
+    trips = np.split(vocabulary.decode(items), later_starts)
+    last_items = items[np.append(later_starts, len(items)) - 1]
+    training_stays = CountTables(stay_table, [fold]).stays[last_items]
+    kinds = ["return" if trip[-1] in trip[:-1] else "new" for trip in trips]
+    listed = {f"listed_{place}": scored[f"{run.schema.item}_{place}"] for place in _PLACES}
+    return scored.filter(regex=r"^(rank_|probability_\d)").assign(
+        **listed,
+        answer=vocabulary.decode(last_items),
+        earlier=pd.Series([list(trip[:-1]) for trip in trips]),
+        length=banded(scored["stays"].to_numpy(), _LENGTH_BANDS),
+        popularity=banded(training_stays, _POPULARITY_BANDS),
+        kind=pd.Categorical(kinds, ["return", "new"]),
     )
 
 
-def _examples(name: str, table: pd.DataFrame, names: Mapping[str, str]) -> Plot:
+def _first(tables: _HeldOutTables) -> pd.DataFrame:
+    return next(iter(tables.values()))
+
+
+def _baseline_ranks(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {
+        f"{str(column).removeprefix('rank_')} (baseline)": ranks.to_numpy()
+        for column, ranks in table.filter(regex="^rank_(?!model|live)").items()
+    }
+
+
+def _facts(ensembles: Mapping[str, Ensemble]) -> Plot:
     rows = []
-    for _, own in table.sample(min(_EXAMPLES, len(table)), random_state=0).iterrows():
-        earlier = ["…"] * (len(own["earlier"]) > _STAYS_SHOWN) + list(
-            own["earlier"][-_STAYS_SHOWN:]
-        )
-        offers = [(own[f"listed_{n + 1}"], float(own[f"probability_{n + 1}"])) for n in range(K)]
+    for title, ensemble in ensembles.items():
+        run = ensemble.workdir
+        size = f"{run.data.trips:,} trips, {run.data.stays:,} stays"
+        if (run.path / "demo").is_dir():
+            size += " (generated)"
+        changed = differences(vars(Config()), vars(run.config))
+        settings = ", ".join(f"{name}={value}" for name, (_, value) in changed.items())
+        rows.append({"run": title, "data": size, "answers by": str(ensemble), "settings": settings})
+    return Plot("Settings are shown where they differ from the paper's.", table=pd.DataFrame(rows))
+
+
+def _beside_baselines(tables: _HeldOutTables) -> list[Plot]:
+    models = {title: table["rank_model"].to_numpy() for title, table in tables.items()}
+    for title, table in tables.items():
+        if "rank_live" in table:
+            models[f"{title}, live"] = table["rank_live"].to_numpy()
+    ranks = models | _baseline_ranks(_first(tables))
+    return [
+        figures.intervals(
+            "Each held-out trip's last stay, with 95% intervals.", _MEASURE, ranks, len(models)
+        ),
+        Plot(
+            "Live is told nothing of the stay to predict. Baselines are the first run's.",
+            table=figures.score_table(_MEASURE, ranks),
+        ),
+    ]
+
+
+def _learning_curves(runs: Mapping[str, Workdir]) -> list[Plot]:
+    curves = {title: list(map(run.curve, run.finished_folds())) for title, run in runs.items()}
+    validation = f"Validation {_MEASURE}. A count prior joins in at the last epoch."
+    return [
+        figures.curves("Training loss, a line for each fold.", "loss", curves),
+        figures.curves(validation, "accuracy", curves),
+    ]
+
+
+def _by_group(caption: str, column: str, tables: _HeldOutTables) -> Plot:
+    """Each run's accuracy by a column of groups, beside the first run's best baseline."""
+    runs = {
+        title: (pd.Categorical(table[column]), table["rank_model"].to_numpy())
+        for title, table in tables.items()
+    }
+    baselines = _baseline_ranks(_first(tables))
+    best = max(baselines, key=lambda name: np.count_nonzero(baselines[name] != MISS))
+    runs[best] = pd.Categorical(_first(tables)[column]), baselines[best]
+    return figures.by_group(caption, _MEASURE, runs)
+
+
+def _calibration(tables: _HeldOutTables) -> Plot:
+    runs = {}
+    for title, table in tables.items():
+        is_right = table[_LISTED].eq(table["answer"], axis=0)
+        runs[title] = table[_PROBABILITIES].to_numpy(float).ravel(), is_right.to_numpy().ravel()
+    return figures.calibration("On the diagonal, a probability means what it says.", runs)
+
+
+def _coverage(tables: _HeldOutTables, catalogue: int) -> Plot:
+    # A list is padded with empty cells where the catalogue is shorter than it.
+    items = {
+        title: pd.Series(table[_LISTED].to_numpy().ravel()).replace("", None)
+        for title, table in tables.items()
+    }
+    items["the right answers"] = _first(tables)["answer"]
+    return figures.coverage("Catalogue coverage: how widely the lists spread.", items, catalogue)
+
+
+def _map(title: str, ensemble: Ensemble) -> Plot:
+    most_visited = ensemble.items().reset_index().nlargest(figures.MAPPED, "stays")
+    weights = ensemble.workdir.weights(ensemble.folds[0])
+    rows = ensemble.vocabularies[ITEM].encode(most_visited["id"])
+    is_trained = np.asarray(weights.counts[ITEM])[rows] > 0
+    caption = f"{title}: t-SNE of the {is_trained.sum():,} most visited"
+    if ensemble.workdir.features.region:
+        caption += ", coloured by country"
+    vectors = weights.params[ITEM][rows[is_trained]]
+    return figures.embedding_map(f"{caption}.", vectors, most_visited["region"][is_trained])
+
+
+def _examples(title: str, table: pd.DataFrame, names: Mapping[str, str]) -> Plot:
+    def name_of(item: str) -> str:
+        return names.get(item, item)
+
+    rows = []
+    for _, trip in table.sample(min(_EXAMPLES, len(table)), random_state=0).iterrows():
+        so_far = [name_of(item) for item in trip["earlier"][-_STAYS_SHOWN:]]
+        if len(trip["earlier"]) > _STAYS_SHOWN:
+            so_far.insert(0, "…")
+        recommended = [
+            f"{name_of(item)} ({float(probability):.0%})"
+            for item, probability in zip(trip[_LISTED], trip[_PROBABILITIES], strict=True)
+            if item
+        ]
         rows.append(
             {
-                "so far": " → ".join(names.get(item, item) for item in earlier),
-                "recommended": ", ".join(
-                    f"{names.get(item, item)} ({p:.0%})" for item, p in offers if item
-                ),
-                "went to": names.get(own["answer"], own["answer"]),
-                "rank": own["rank_model"] or "miss",
+                "so far": " → ".join(so_far),
+                "recommended": ", ".join(recommended),
+                "went to": name_of(trip["answer"]),
+                "rank": "miss" if trip["rank_model"] == MISS else trip["rank_model"],
             }
         )
-    return Plot(f"{name}: held-out trips, drawn at random.", table=pd.DataFrame(rows))
+    return Plot(f"{title}: held-out trips, drawn at random.", table=pd.DataFrame(rows))

@@ -2,24 +2,36 @@
 
 import contextlib
 import json
-import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
+from pydantic_core import ErrorDetails
 
 from jaxtrip.core.errors import FieldError, JaxtripError
-from jaxtrip.core.progress import log
+from jaxtrip.core.progress import log, warnings_only
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import hotel_routes, trip_routes
 from jaxtrip.trips.recommender import Recommender
 
 _PAGE = Path(__file__).parent / "page"
 _POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_FAULTS_REPORTED = 10
+_NAME_CHARACTERS = 80
+
+
+class Health(BaseModel):
+    """What is being served."""
+
+    status: str
+    demo: bool = Field(description="Whether the models were trained on generated data.")
+    item_column: str | None = Field(description="The column that a stay must have.")
+    largest_k: int | None = Field(description="The longest list of next cities.")
+    hotels: list[str] = Field(description="The method of each hotel model.")
 
 
 def create_app(
@@ -29,9 +41,17 @@ def create_app(
     hotel_names: Mapping[str, str] | None = None,
     is_demo: bool = False,
 ) -> FastAPI:
-    """It is warm when this returns, so no request waits for a compilation."""
-    # FastAPI's own docs pages load scripts from the network.
-    app = FastAPI(title="jaxtrip", docs_url=None, redoc_url=None, lifespan=_without_chatter)
+    """Makes the app and warms its models up, so that no request waits for a compilation.
+
+    Args:
+        trips: The model behind /v1/next and /v1/cities, if there is one.
+        hotels: The models behind /v1/hotels.
+        names: The cities' names, by id.
+        hotel_names: The hotels' names, by id.
+        is_demo: Whether the page should say that the data is generated.
+    """
+    # FastAPI's docs pages load scripts from the network.
+    app = FastAPI(title="jaxtrip", docs_url=None, redoc_url=None, lifespan=_quiet_while_serving)
     log.info("warming up")
     if trips:
         app.include_router(trip_routes.router(trips, names or {}))
@@ -39,18 +59,19 @@ def create_app(
         app.include_router(hotel_routes.router(hotels, hotel_names or {}))
 
     @app.get("/healthz")
-    async def health() -> dict[str, Any]:
+    async def health() -> Health:
         """What is being served."""
-        return {
-            "status": "ok",
-            "demo": is_demo,
-            "item_column": trips.workdir.schema.item if trips else None,
-            "largest_k": trip_routes.largest_k(trips) if trips else None,
-            "hotels": [own.config.name for own in hotels],
-        }
+        return Health(
+            status="ok",
+            demo=is_demo,
+            item_column=trips.workdir.schema.item if trips else None,
+            largest_k=trip_routes.largest_k(trips) if trips else None,
+            hotels=[model.config.name for model in hotels],
+        )
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
+        """The trip planner."""
         return FileResponse(_PAGE / "index.html", headers=_POLICY)
 
     app.mount("/page", StaticFiles(directory=_PAGE))
@@ -60,24 +81,27 @@ def create_app(
 
 
 @contextlib.asynccontextmanager
-async def _without_chatter(_: FastAPI) -> AsyncIterator[None]:
-    """What a command would tell its user, a reply tells the client."""
-    level = log.level
-    log.setLevel(logging.WARNING)
-    yield
-    log.setLevel(level)
+async def _quiet_while_serving(_: FastAPI) -> AsyncIterator[None]:
+    """Logs only warnings: what a request held that was unknown is told in its reply."""
+    with warnings_only():
+        yield
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    """Unlike FastAPI's own reply, it does not echo the input, which may not be valid JSON."""
+    """Replies 422. Unlike FastAPI, it does not echo the input, which may not be valid JSON."""
     if isinstance(error, RequestValidationError):
-        faults = [(_field(own), own["msg"]) for own in error.errors()[:10]]
+        faults = [(_field_of(fault), fault["msg"]) for fault in error.errors()[:_FAULTS_REPORTED]]
+    elif isinstance(error, FieldError):
+        faults = [(error.field, str(error))]
     else:
-        faults = [(error.field if isinstance(error, FieldError) else "body", str(error))]
+        faults = [("body", str(error))]
     detail = [{"field": field, "message": message} for field, message in faults]
     return Response(json.dumps({"detail": detail}), 422, media_type="application/json")
 
 
-def _field(fault: Mapping[str, Any]) -> str:
-    path = fault["loc"][1:] * (fault["type"] != "json_invalid")
-    return ".".join(str(part)[:80] for part in path) or fault["loc"][0]
+def _field_of(fault: ErrorDetails) -> str:
+    """Names the field at fault, such as "stays.0.city_id", or else the part of the request."""
+    request_part, *path = fault["loc"]
+    if fault["type"] == "json_invalid":  # Its path is an offset into the text.
+        return str(request_part)
+    return ".".join(str(step)[:_NAME_CHARACTERS] for step in path) or str(request_part)

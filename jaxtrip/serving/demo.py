@@ -8,13 +8,15 @@ import numpy as np
 from fastapi import FastAPI
 
 from jaxtrip.core.progress import log
-from jaxtrip.data.hotel_world import HotelWorld
-from jaxtrip.data.synthetic import generate
+from jaxtrip.data.synthetic.bookings import generate
+from jaxtrip.data.synthetic.hotel_world import HotelWorld
 from jaxtrip.hotels import demo
+from jaxtrip.hotels.config import MethodName
 from jaxtrip.hotels.fitting import fit
+from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving.app import create_app
 from jaxtrip.trips.config import DEMO_SCALE, DEMO_SETTINGS, Config
-from jaxtrip.trips.training import train
+from jaxtrip.trips.training.loop import train
 
 _FOLDER = Path("runs", "demo-serve")
 _MARKETS = 60
@@ -26,26 +28,34 @@ _SYLLABLES = (
 
 
 def app() -> FastAPI:
+    """Trains the demo's models, unless they are there already, and returns an app of them."""
     log.info("No workdir was given: serving demos on generated data, kept in %s", _FOLDER)
-    stays = generate(DEMO_SCALE).train
-    trips = train(stays, Config(**DEMO_SETTINGS), workdir=_FOLDER / "trips")
+    trips = train(generate(DEMO_SCALE).train, Config(**DEMO_SETTINGS), workdir=_FOLDER / "trips")
     cities = trips.items().sort_values("stays", ascending=False, kind="stable").index
-    invented = ["".join(parts) for parts in itertools.product(*_SYLLABLES)]
-    names = dict(zip(cities, np.random.default_rng(0).permutation(invented).tolist(), strict=False))
-    world = HotelWorld(_MARKETS, 24, 12_000, market_names=tuple(names.values())[:_MARKETS])
-    methods = [
-        "listing2vec",
-        "queries",
-        *["concepts"] * bool(importlib.util.find_spec("vaderSentiment")),
-    ]
-    hotels = []
+    city_names = dict(zip(cities, _invented_names(), strict=False))
+    # The most visited cities are the hotels' markets, so the page can go from one to the other.
+    market_names = tuple(city_names.values())[:_MARKETS]
+    world = HotelWorld(_MARKETS, hotels_per_market=24, sessions=12_000, market_names=market_names)
+    return create_app(trips, _hotel_models(world), city_names, _hotel_names(world), is_demo=True)
+
+
+def _invented_names() -> list[str]:
+    names = ["".join(syllables) for syllables in itertools.product(*_SYLLABLES)]
+    return np.random.default_rng(0).permutation(names).tolist()
+
+
+def _hotel_models(world: HotelWorld) -> list[HotelRecommender]:
+    methods: list[MethodName] = ["listing2vec", "queries"]
+    if importlib.util.find_spec("vaderSentiment"):  # Tagging reviews needs this extra.
+        methods.append("concepts")
+    models = []
     for method in methods:
-        tables = demo.tables(method, world)
-        hotels.append(
-            fit(tables["train"], method, catalog=tables.get("catalog"), workdir=_FOLDER / method)
-        )
-    listed = world.catalog.astype({"item_id": "str"}).set_index("item_id")
-    hotel_names = (listed["style"] + " " + listed["type"] + " " + listed.index).str.title()
-    return create_app(
-        trips, hotels, names, dict(zip(listed.index, hotel_names, strict=True)), is_demo=True
-    )
+        tables, workdir = demo.tables(method, world), _FOLDER / method
+        models.append(fit(tables["train"], method, catalog=tables.get("catalog"), workdir=workdir))
+    return models
+
+
+def _hotel_names(world: HotelWorld) -> dict[str, str]:
+    catalog, ids = world.catalog, world.catalog["item_id"].astype("str")
+    names = (catalog["style"] + " " + catalog["type"] + " " + ids).str.title()
+    return dict(zip(ids, names, strict=True))

@@ -1,27 +1,34 @@
-"""Where to stay?"""
+"""The routes that answer "where to stay?", under /v1/hotels."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from jaxtrip.core.errors import FieldError, JaxtripError
-from jaxtrip.core.names import fold
-from jaxtrip.data.columns import as_text
-from jaxtrip.data.schema import SPELLINGS, tidy_header
-from jaxtrip.hotels.config import K
+from jaxtrip.core.text import normalize_text
+from jaxtrip.data.io.cells import read_category, read_id
+from jaxtrip.data.io.headers import tidy_header
+from jaxtrip.data.schema import SPELLINGS, named_columns
+from jaxtrip.hotels.config import DEFAULT_K
+from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import limits
-from jaxtrip.trips.recommender import READY_K
+from jaxtrip.trips.recommender import PRECOMPILED_K
 
-_OWN_ROUTES = ("concepts", "queries")
+_Purpose = Literal["clicks", "concepts", "queries"]
+_Row = dict[str, str | None]
+_SESSION_ID = "live"
 
 
 class Session(limits.Body):
+    """A live session, and perhaps the hotels to rank for it."""
+
     events: Annotated[list[limits.Record], Field(max_length=limits.STAYS)] = Field(
         [], description="In order, each with item_id and perhaps action."
     )
@@ -29,44 +36,42 @@ class Session(limits.Body):
     candidates: (
         Annotated[list[limits.Cell], Field(min_length=1, max_length=limits.CANDIDATES)] | None
     ) = None
-    k: limits.BodyK = K
+    k: limits.BodyK = DEFAULT_K
 
 
 class Results(BaseModel):
+    """Hotels or places, best first."""
+
     results: list[dict[str, Any]]
     unknown: list[str] = Field([], description="Hotels and markets that the model does not know.")
 
 
 def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIRouter:
+    """Warms the models up, and returns their routes. `names` are the hotels', by id."""
     routes = APIRouter(prefix="/v1/hotels", route_class=limits.LimitedRoute)
-    by_role = {
-        own.config.name if own.config.name in _OWN_ROUTES else "clicks": own for own in models
-    }
-    if len(by_role) < len(models):
-        raise JaxtripError(
-            "serve at most one hotel model of clicks, one of concepts and one of queries"
-        )
-    if "concepts" in by_role:
-        by_role.setdefault("clicks", by_role["concepts"])
-    markets = {fold(own): own for own in by_role["clicks"].markets} if "clicks" in by_role else {}
+    by_purpose = _by_purpose(models)
+    known_markets = by_purpose["clicks"].markets if "clicks" in by_purpose else []
+    markets = {normalize_text(name): name for name in known_markets}
     for model in models:
-        model.warm_up(READY_K)
+        model.warm_up(PRECOMPILED_K)
 
-    def model_of(role: str) -> HotelRecommender:
-        if role not in by_role:
-            raise HTTPException(404, f"this server has no hotel model of {role}")
-        return by_role[role]
+    def model_of(purpose: _Purpose) -> HotelRecommender:
+        if purpose not in by_purpose:
+            raise HTTPException(404, f"this server has no hotel model of {purpose}")
+        return by_purpose[purpose]
 
     def reply(table: pd.DataFrame, unknown: Sequence[str] = ()) -> Results:
         table = table.drop(columns="session_id", errors="ignore").rename(columns={"item_id": "id"})
         rows = json.loads(table[table["rank"] > 0].to_json(orient="records"))
-        named = [
-            row | ({"name": names[row["id"]]} if row.get("id") in names else {}) for row in rows
-        ]
-        return Results(results=named, unknown=list(dict.fromkeys(unknown)))
+        for row in rows:
+            if row.get("id") in names:
+                row["name"] = names[row["id"]]
+        return Results(results=rows, unknown=list(dict.fromkeys(unknown)))
 
     @routes.get("/similar")
-    def similar(hotel: limits.Words, k: limits.QueryK = K, everywhere: bool = False) -> Results:
+    def similar(
+        hotel: limits.Words, k: limits.QueryK = DEFAULT_K, everywhere: bool = False
+    ) -> Results:
         """The hotels most like one. One that is unknown, or has no vector, gets the popular."""
         model = model_of("clicks")
         try:
@@ -75,73 +80,129 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
             return reply(model.popular(k=k).assign(basis="popular"), [hotel])
 
     @routes.get("/popular")
-    def popular(market: Annotated[list[str], Query(max_length=4)], k: limits.QueryK = K) -> Results:
+    def popular(
+        market: Annotated[list[str], Query(max_length=4)], k: limits.QueryK = DEFAULT_K
+    ) -> Results:
         """Of the first `market` that the model covers, such as a city's name or else its id."""
         model = model_of("clicks")
-        covered = next((markets[fold(own)] for own in market if fold(own) in markets), None)
-        return reply(model.popular(covered, k)) if covered else Results(results=[], unknown=market)
+        for name in map(normalize_text, market):
+            if name in markets:
+                return reply(model.popular(markets[name], k))
+        return Results(results=[], unknown=market)
 
     @routes.post("/rank")
     def rank(session: Session) -> Results:
         """A live session's best hotels: of the `candidates`, with features, or of its market."""
         model = model_of("clicks")
-        market = None if session.market is None else as_text(session.market)
-        events = _events(session, market and markets.get(fold(market), market), model)
-        ids = [*events["item_id"].dropna(), *map(as_text, session.candidates or [])]
-        unknown = [own for own, is_known in zip(ids, model.knows(ids), strict=True) if not is_known]
-        unknown += sorted(set(events["market"].dropna()) - set(model.markets))
+        reader = model.fitted.reader
+        known = reader.of_events.vocabularies
+        market = read_category(str(session.market), known["market"])
+        if market:
+            market = markets.get(normalize_text(market), market)
+        by_role = _as_events(session, market, reader)
+        events = by_role.rename(columns=_headers(reader))
+        candidates = [str(hotel) for hotel in session.candidates or []]
+        given = [*by_role["(item)"].dropna(), *candidates]
+        ids = list(filter(None, (read_id(hotel, known["item"]) for hotel in given)))
+        places = {read_category(name, known["market"]) for name in by_role["(market)"].dropna()}
+        unknown = list(itertools.compress(ids, ~model.knows(ids)))
+        unknown += sorted(name for name in places if name and name not in known["market"])
         with _blaming("events"):
             if session.candidates is None:
                 return reply(model.recommend(events, session.k), unknown)
-            candidates = {"session_id": "live", "item_id": list(map(as_text, session.candidates))}
-            ranked = model.rank(events, pd.DataFrame(candidates))
-            return reply(
-                ranked[: session.k] if "k" in session.model_fields_set else ranked, unknown
-            )
+            table = pd.DataFrame({"session_id": _SESSION_ID, "item_id": candidates})
+            ranked = model.rank(events, table)
+            if "k" in session.model_fields_set:  # By default, every candidate is returned.
+                ranked = ranked[: session.k]
+            return reply(ranked, unknown)
 
     @routes.get("/search")
-    def search(concept: limits.Words, market: limits.Words = "", k: limits.QueryK = K) -> Results:
+    def search(
+        concept: limits.Words, market: limits.Words = "", k: limits.QueryK = DEFAULT_K
+    ) -> Results:
         """The hotels that best fit a travel concept."""
         model = model_of("concepts")
         with _blaming("market"):
-            model.popular(market or None, 1)
+            model.popular(market or None, 1)  # Only to find out whether the market is known.
         with _blaming("concept"):
             return reply(model.search(concept, market or None, k))
 
     @routes.get("/complete")
-    def complete(query: limits.Words, k: limits.QueryK = K) -> Results:
+    def complete(query: limits.Words, k: limits.QueryK = DEFAULT_K) -> Results:
         """Places for a query, which may be half typed."""
         return reply(model_of("queries").complete(query, k))
 
     return routes
 
 
-def _events(session: Session, market: str | None, model: HotelRecommender) -> pd.DataFrame:
-    """One session in the order given. A last row without a hotel says where it searches."""
-    named, rows = model.fitted.columns.named(), []
-    for place, event in enumerate(session.events):
-        cells = {tidy_header(name): as_text(own) for name, own in event.items() if own is not None}
-        roles = {
-            usual[0]: next((cells[n] for n in (named.get(role), *usual) if n in cells), None)
-            for role, usual in SPELLINGS.items()
-        }
-        if not roles["item_id"] and not roles["market"]:
-            raise FieldError(f"events.{place}.item_id", "is required, or else a market")
-        spelled = {*named.values(), *sum(SPELLINGS.values(), ())}
-        row = {name: roles[name] for name in ("item_id", "market", "impressions")}
-        rows.append(
-            {n: own for n, own in cells.items() if n not in spelled}
-            | row
-            | {"action": roles["action"] or "click"}
+def _by_purpose(models: Sequence[HotelRecommender]) -> dict[_Purpose, HotelRecommender]:
+    """The model for each group of routes. One of concepts stands in for one of clicks."""
+    by_purpose: dict[_Purpose, HotelRecommender] = {}
+    for model in models:
+        method = model.config.name
+        by_purpose[method if method == "concepts" or method == "queries" else "clicks"] = model
+    if len(by_purpose) < len(models):
+        raise JaxtripError(
+            "serve at most one hotel model of clicks, one of concepts and one of queries"
         )
+    if "concepts" in by_purpose:
+        by_purpose.setdefault("clicks", by_purpose["concepts"])
+    return by_purpose
+
+
+def _as_events(session: Session, market: str | None, reader: HotelReader) -> pd.DataFrame:
+    """One session in the order given. A last row without a hotel says where it searches."""
+    rows = []
+    for index, event in enumerate(session.events):
+        row = _as_row(event, reader)
+        if not row["(item)"] and not row["(market)"]:
+            raise FieldError(f"events.{index}.item_id", "is required, or else a market")
+        rows.append(row)
     if market is not None or not rows:
-        search = {"item_id": None, "impressions": None, "action": "click", "market": market}
-        rows.append((rows[-1] if rows else {}) | search)
-    return pd.DataFrame(rows, dtype="str").assign(session_id="live", step=range(len(rows)))
+        # It keeps the last event's further columns, which a user's type may depend on.
+        last = rows[-1] if rows else {}
+        search = {"(item)": None, "(shown)": None, "(action)": "click", "(market)": market}
+        rows.append(last | search)
+    placed = [row | {"(session)": _SESSION_ID, "(order)": str(n)} for n, row in enumerate(rows)]
+    return pd.DataFrame(placed, dtype="str")
+
+
+def _headers(reader: HotelReader) -> dict[str, str]:
+    """For each "(role)", a header that the model's reader takes for it."""
+    named, ignored = named_columns(reader.columns), reader.of_events.ignored
+    taken = {*ignored, *named.values()}
+    return {
+        f"({role})": next((n for n in names if n not in taken or n == named.get(role)), names[0])
+        for role, names in SPELLINGS.items()
+    }
+
+
+def _as_row(event: Mapping[str, object], reader: HotelReader) -> _Row:
+    """An event with each role's cell under "(role)", and any further columns."""
+    named, ignored = named_columns(reader.columns), reader.of_events.ignored
+    cells = {
+        tidy_header(name): str(cell).strip() for name, cell in event.items() if cell is not None
+    }
+
+    def cell_of(role: str) -> str | None:
+        headers = (named.get(role), *SPELLINGS[role])
+        return next(
+            (cells[header] for header in headers if header in cells and header not in ignored), None
+        )
+
+    role_headers = {*named.values(), *itertools.chain(*SPELLINGS.values())}
+    return {
+        **{header: cell for header, cell in cells.items() if header not in role_headers},
+        "(item)": cell_of("item"),
+        "(market)": cell_of("market"),
+        "(shown)": cell_of("shown"),
+        "(action)": cell_of("action") or "click",
+    }
 
 
 @contextlib.contextmanager
 def _blaming(field: str) -> Iterator[None]:
+    """Reports an error within the block as a fault in this field of the request."""
     try:
         yield
     except JaxtripError as error:

@@ -6,14 +6,22 @@ from typing import Annotated, Any
 from fastapi import HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from starlette.types import Message
 
-from jaxtrip.trips.config import LONGEST_CONTEXT
-from jaxtrip.trips.recommender import READY_K
+from jaxtrip.trips.config import MAX_CONTEXT
+from jaxtrip.trips.recommender import PRECOMPILED_K
 
-BODY_BYTES, STAYS, CANDIDATES, COLUMNS, CHARACTERS = 1 << 20, LONGEST_CONTEXT, 1000, 200, 1000
+BODY_BYTES = 1 << 20
+STAYS = MAX_CONTEXT
+"""Of a trip, and likewise the events of a session."""
+CANDIDATES = 1000
+COLUMNS = 200
+"""Of one stay or event."""
+CHARACTERS = 1000
+"""Of one cell."""
 
 
-def _cell(value: Any) -> Any:
+def _checked_cell(value: object) -> object:
     if isinstance(value, list | dict):
         raise ValueError("must be text, a number or null")
     if isinstance(value, str) and len(value) > CHARACTERS:
@@ -22,27 +30,30 @@ def _cell(value: Any) -> Any:
     return value
 
 
-Cell = Annotated[str | int | float | bool | None, BeforeValidator(_cell)]
+Cell = Annotated[str | int | float | bool | None, BeforeValidator(_checked_cell)]
 Record = Annotated[dict[str, Cell], Field(max_length=COLUMNS)]
-BodyK = Annotated[int, Field(ge=1, le=READY_K, strict=True)]
-QueryK = Annotated[int, Query(ge=1, le=READY_K)]
+BodyK = Annotated[int, Field(ge=1, le=PRECOMPILED_K, strict=True)]
+QueryK = Annotated[int, Query(ge=1, le=PRECOMPILED_K)]
 Words = Annotated[str, Query(max_length=200)]
 
 
 class Body(BaseModel):
+    """The base of every request body. A misspelt field is an error."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class LimitedRoute(APIRoute):
-    """Stops reading a body at the limit. Starlette's own limit would not say what was too large."""
+    """Stops reading a body at the limit. Starlette's limit would not say what was too large."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wraps FastAPI's handler, to count the bytes as they arrive."""
         handle = super().get_route_handler()
 
         async def within_limit(request: Request) -> Response:
             size = 0
 
-            async def receive() -> Any:
+            async def receive() -> Message:
                 nonlocal size
                 message = await request.receive()
                 size += len(message.get("body", b""))

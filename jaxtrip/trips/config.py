@@ -1,21 +1,22 @@
 """Every setting of a training run. The defaults are the paper's best model."""
 
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.settings import Settings, setting
+from jaxtrip.core.settings import Settings, document_settings, setting
 
 FOLDS = 10
-K = 4
-"""The length of list that chooses epochs and is scored out of fold."""
-MOST_K = 1000
-LONGEST_CONTEXT = 256
+DEFAULT_K = 4
+"""The default length of a list. Epochs are chosen, and folds are scored, at this length too."""
+MAX_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
 DEMO_SCALE = 0.02
 DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01}
 
-PRESETS: dict[str, dict[str, Any]] = {
+Preset = Literal["paper", "best"]
+PRESETS: dict[Preset, dict[str, Any]] = {
     "paper": {},
     "best": {
         "attention": True,
@@ -37,109 +38,150 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+_model = functools.partial(setting, group="the paper's model")
+_extension = functools.partial(setting, group="additions to the model")
+_feature = functools.partial(setting, group="further features of bookings")
+_loss = functools.partial(setting, group="loss")
+_regulariser = functools.partial(setting, group="regularisation")
+_optimiser = functools.partial(setting, group="optimisation")
+_validation = functools.partial(setting, group="validation")
 
+
+class TrainingSizes(NamedTuple):
+    """The three settings that may follow from the size of the data, once they are known."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+
+
+@document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(Settings):
-    """Each field is also a flag of the same name.
+    """The settings of a model of trips. Each is also a flag of the same name.
 
-    `epochs`, `batch_size` and `learning_rate` may be None, to follow from the size of the data.
+    The defaults are the paper's, except for `batching`, `embedding_std`, `unknown_rate` and
+    `blind_rate`: BUILD_NOTES.md lists the departures. `epochs`, `batch_size` and `learning_rate`
+    may be None, to follow from the size of the data.
+
+    Example:
+        >>> jaxtrip.Config(cell="lstm", epochs=10).width
+        128
     """
 
-    cell: str = setting("gru", "The recurrent cell.", choices=("gru", "lstm", "transformer"))
-    tied: bool = setting(True, "Decode through the city table itself.")
-    mode: str = setting(
-        "many_to_many",
-        "Learn from every step of a trip, or from its last.",
-        choices=("many_to_many", "many_to_one"),
+    cell: Literal["gru", "lstm", "transformer"] = _model(
+        "gru", "The recurrent cell, or a transformer in its place."
     )
-    weighting: str = setting(
+    width: int = _model(128, "Width of the city vectors and the state.", at_least=1, at_most=4096)
+    layers: int = _model(2, "Recurrent layers.", at_least=1, at_most=16)
+    tied: bool = _model(True, "Compute the logits with the city table itself.")
+    merge: Literal["concat", "multiply"] = _model(
+        "concat", "How the features' vectors are combined."
+    )
+    embedding_std: float = _model(0.05, "Standard deviation of initial embeddings.", above=0)
+
+    attention: bool = _extension(False, "Attend over the vectors of the trip's cities so far.")
+    cosine_scale: float = _extension(
+        0.0, "Logits are cosines times this; 0 is the plain product.", at_least=0, at_most=40
+    )
+    revisits: bool = _extension(False, "Learn a shift for the logits of cities already visited.")
+    direct_paths: bool = _extension(False, "Add the first and the last city to the state directly.")
+    count_prior: bool = _extension(False, "Fit the reranker, which reweighs the answers by counts.")
+    country_head: float = _extension(
+        0.0, "In bookings, the weight of a second loss, on the next country.", at_least=0
+    )
+
+    ends_trip: bool = _feature(False, "Whether the next stay is the trip's last.")
+    calendar: bool = _feature(False, "The next check-out's weekday, and the days into the trip.")
+    earlier_trips: bool = _feature(False, "Where the same user_id's previous trip ended.")
+
+    mode: Literal["many_to_many", "many_to_one"] = _loss(
+        "many_to_many", "Learn from every step of a trip, or only from its last."
+    )
+    weighting: Literal["none", "share", "inverse"] = _loss(
         "none",
-        "Step t weighs 1, the share of trips reaching t that end there, or one over their number.",
-        choices=("none", "share", "inverse"),
+        "Of the trips that reach step t: weigh it by the share that end there, or by one over "
+        "their number.",
     )
-    merge: str = setting(
-        "concat", "How the features' vectors are combined.", choices=("concat", "multiply")
+    softmax: Literal["exact", "sampled"] = _loss("exact", "Train against every city, or a sample.")
+    negatives: int = _loss(2048, "Cities in each step's sample.", at_least=2, at_most=65_536)
+    precision: Literal["auto", "float32", "bfloat16"] = _loss(
+        "auto", "Of the logits in training; auto takes bfloat16 where it is known to be faster."
     )
-    attention: bool = setting(False, "Build the query from the trip's own item vectors too.")
-    cosine_scale: float = setting(
-        0.0, "Logits are cosines times this; 0 is the plain product.", least=0, most=40
-    )
-    revisits: bool = setting(False, "Learn a signed shift for the logits of items already visited.")
-    count_prior: bool = setting(False, "Reweigh the probabilities by counts, fitted out of fold.")
-    ends_trip: bool = setting(False, "In bookings, tell the model if the next stay is the last.")
-    calendar: bool = setting(False, "In bookings, add check-out weekdays and time into the trip.")
-    earlier_trips: bool = setting(
-        False, "In bookings, add where the same user_id's trip before this one ended."
-    )
-    country_head: float = setting(
-        0.0, "In bookings, the weight of a second loss, on the next country.", least=0
-    )
-    direct_paths: bool = setting(False, "Add the first and the last item to the state directly.")
-    width: int = setting(128, "Width of the city vectors and the state.", least=1, most=4096)
-    layers: int = setting(2, "Recurrent layers.", least=1, most=16)
-    embedding_std: float = setting(0.05, "Standard deviation of initial embeddings.", above=0)
-    input_dropout: float = setting(0.3, "Dropout on the merged features.", least=0, below=1)
-    layer_dropout: float = setting(0.1, "Dropout between layers.", least=0, below=1)
-    output_dropout: float = setting(0.3, "Dropout before the decoder.", least=0, below=1)
-    unknown_rate: float = setting(
+
+    input_dropout: float = _regulariser(0.3, "Dropout on the merged features.", at_least=0, below=1)
+    layer_dropout: float = _regulariser(0.1, "Dropout between layers.", at_least=0, below=1)
+    output_dropout: float = _regulariser(0.3, "Dropout before the logits.", at_least=0, below=1)
+    unknown_rate: float = _regulariser(
         0.01, "Least chance that a value is shown as unknown; rare ones get more.", above=0, below=1
     )
-    blind_rate: float = setting(
-        0.1, "Share of steps that are told nothing of the next stay.", least=0, most=1
+    blind_rate: float = _regulariser(
+        0.1, "Share of steps that are told nothing of the next stay.", at_least=0, at_most=1
     )
-    epochs: int = setting(
-        50, "Passes over the training trips.", least=1, most=100_000, optional=True
+    weight_decay: float = _regulariser(0.01, "AdamW's weight decay.", at_least=0)
+
+    epochs: int | None = _optimiser(
+        50, "Passes over the training trips.", at_least=1, at_most=100_000
     )
-    batch_size: int = setting(
-        256, "Trips per step, on average.", least=1, most=65_536, optional=True
+    batch_size: int | None = _optimiser(
+        256, "Trips per step, on average.", at_least=1, at_most=65_536
     )
-    batching: str = setting(
-        "mixed",
-        "Batches have the same mix of lengths, or are sorted by length as in the paper.",
-        choices=("mixed", "sorted"),
+    batching: Literal["mixed", "sorted"] = _optimiser(
+        "mixed", "Batches have the same mix of lengths, or are sorted by length as in the paper."
     )
-    learning_rate: float = setting(1e-3, "AdamW's step size.", above=0, optional=True)
-    schedule: str = setting(
-        "constant",
-        "one_cycle warms up, anneals, and keeps the last epoch instead of the best.",
-        choices=("constant", "one_cycle"),
+    learning_rate: float | None = _optimiser(1e-3, "AdamW's step size.", above=0)
+    schedule: Literal["constant", "one_cycle"] = _optimiser(
+        "constant", "one_cycle warms up, anneals, and keeps the last epoch instead of the best."
     )
-    refit_lone_fold: bool = setting(False, "After a single fold, refit unless told --norefit.")
-    weight_decay: float = setting(0.01, "AdamW's weight decay.", least=0)
-    softmax: str = setting(
-        "exact", "Train against every city, or a sample.", choices=("exact", "sampled")
+    seed: int = _optimiser(0, "Fixes folds, weights, batches and dropout.", at_least=0, below=2**32)
+
+    split: Literal["folds", "time"] = _validation(
+        "folds", "Validate on ten random folds, or on the latest tenth of the trips, as fold 0."
     )
-    negatives: int = setting(2048, "Cities in each step's sample.", least=2, most=65_536)
-    precision: str = setting(
-        "auto",
-        "Of the decoder's products in training; auto takes bfloat16 where that is known to pay.",
-        choices=("auto", "float32", "bfloat16"),
-    )
-    split: str = setting(
-        "folds",
-        "Validate on ten random folds, or on the latest tenth of the trips, as fold 0.",
-        choices=("folds", "time"),
-    )
-    seed: int = setting(0, "Fixes folds, weights, batches and dropout.", least=0, below=2**32)
+    refit_lone_fold: bool = _validation(False, "After a single fold, refit unless told --norefit.")
 
     @classmethod
-    def preset(cls, name: str, **settings: Any) -> "Config":
-        """The paper's model or the best one, with any `settings` on top."""
+    def preset(cls, name: Preset, **settings: Any) -> "Config":
+        """Starts from a named set of settings.
+
+        Args:
+            name: "paper", which is the defaults, or "best", which is more accurate.
+            **settings: Any fields to change.
+
+        Returns:
+            The config.
+
+        Example:
+            >>> jaxtrip.Config.preset("best", seed=1).layers
+            1
+        """
         if name not in PRESETS:
             raise JaxtripError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}")
         return cls(**PRESETS[name] | settings)
 
-    @property
-    def keeps_last_epoch(self) -> bool:
-        """An annealed run ends at its best, and a prior is fitted once, on the last weights."""
-        return self.schedule == "one_cycle" or self.count_prior
 
-    def sized_for(self, trips: int, targets: int) -> "Config":
-        """Fills in what was left to the data: small logs get more epochs and smaller batches."""
-        batch_size = self.batch_size or max(min(trips // 8, max(trips // 32, 256), 1024), 8)
-        return dataclasses.replace(
-            self,
-            epochs=self.epochs or min(max(round(350 / targets ** (1 / 3)), 3), 30),
-            batch_size=batch_size,
-            learning_rate=self.learning_rate or round(max(batch_size, 256) ** 0.5 / 1600, 4),
-        )
+def sized_for(config: Config, trips: int, targets: int) -> Config:
+    """Fills in what was left to the data: small logs get more epochs and smaller batches."""
+    # At least 8 steps an epoch; and batches above 256 only once there are 32 steps.
+    batch_size = min(trips // 8, max(trips // 32, 256), 1024)
+    batch_size = config.batch_size or max(batch_size, 8)
+    epochs = min(max(round(350 / targets ** (1 / 3)), 3), 30)
+    learning_rate = round(max(batch_size, 256) ** 0.5 / 1600, 4)
+    return dataclasses.replace(
+        config,
+        epochs=config.epochs or epochs,
+        batch_size=batch_size,
+        learning_rate=config.learning_rate or learning_rate,
+    )
+
+
+def training_sizes(config: Config) -> TrainingSizes:
+    """The sizes of a config that has none left to the data, as after `sized_for`."""
+    if config.epochs is None or config.batch_size is None or config.learning_rate is None:
+        raise ValueError("the config has not been sized for any data: call sized_for")
+    return TrainingSizes(config.epochs, config.batch_size, config.learning_rate)
+
+
+def keeps_last_epoch(config: Config) -> bool:
+    """An annealed run ends at its best, and a reranker is fitted once, on the last weights."""
+    return config.schedule == "one_cycle" or config.count_prior

@@ -1,189 +1,313 @@
-"""A trained workdir, ready to answer."""
+"""A trained workdir, ready to answer in the user's ids."""
 
 import functools
-import numbers
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core import metrics
-from jaxtrip.core.errors import FieldError, JaxtripError
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
+from jaxtrip.core.numerics import metrics
 from jaxtrip.core.progress import Progress
+from jaxtrip.core.ranked_lists import MAX_K, check_k
+from jaxtrip.core.score_tables import MODEL
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
-from jaxtrip.data.columns import as_in_frame
+from jaxtrip.data.io.cells import as_in_frame
+from jaxtrip.data.io.tables import Source
 from jaxtrip.data.one_trip import OneTrip, Record, read_trip
 from jaxtrip.data.stays import Stays, read_stays
-from jaxtrip.data.tables import Source
-from jaxtrip.trips.baselines import baseline_ranks
-from jaxtrip.trips.batching import BLANK
-from jaxtrip.trips.config import LONGEST_CONTEXT, MOST_K, K
-from jaxtrip.trips.counts import History, Tallies
-from jaxtrip.trips.ensemble import Ensemble
-from jaxtrip.trips.evaluation import set_exam, without_known_targets
-from jaxtrip.trips.features import ITEM, Coded
-from jaxtrip.trips.folds import EVERYTHING, name_folds
-from jaxtrip.trips.questions import Questions, next_stays
-from jaxtrip.trips.report import LIVE, MODEL, Report
-from jaxtrip.trips.scoring import Lists, Scorer
+from jaxtrip.trips.config import DEFAULT_K, MAX_CONTEXT
+from jaxtrip.trips.evaluation.baselines import baseline_ranks
+from jaxtrip.trips.evaluation.report import LIVE, TripReport, make_report
+from jaxtrip.trips.evaluation.targets import (
+    EvalSet,
+    TargetChoice,
+    make_eval_set,
+    without_seen_targets,
+)
+from jaxtrip.trips.inference.ensemble import Ensemble
+from jaxtrip.trips.inference.scoring import Scorer, TopK
+from jaxtrip.trips.inputs.encoding import BLANK, EncodedStays, encode
+from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.inputs.folds import REFIT_FOLD, describe_folds
+from jaxtrip.trips.inputs.prefixes import Prefixes, open_prefixes
+from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
 from jaxtrip.trips.submission import read_truth
 from jaxtrip.trips.workdir import Workdir
 
-READY_K = 100
-_READY_ROWS = (8, 32, LONGEST_CONTEXT)
+PRECOMPILED_K = 100
+_PRECOMPILED_ROW_LENGTHS = (8, 32, MAX_CONTEXT)
 
 
-class Next(NamedTuple):
+class NextItems(NamedTuple):
+    """The answer for one trip.
+
+    Attributes:
+        items: The likeliest ids as text, best first.
+        probabilities: The probability of each.
+        unknown: By column, the values given that the model has never seen.
+        ignored: The columns given that the model does not use.
+
+    Example:
+        >>> model.next([{"city_id": "Atlantis"}]).unknown
+        {'city_id': ['Atlantis']}
+    """
+
     items: list[str]
     probabilities: list[float]
     unknown: dict[str, list[str]]
-    """By column, the values given that the model has never seen."""
+    ignored: list[str]
 
 
 class Recommender:
-    """The mean of the models of a workdir, or of several that were trained on the same data."""
+    """Answers "where next?" with the mean probabilities of a trained workdir's models.
 
-    def __init__(self, workdir: Workdir, *others: Workdir) -> None:
-        for other in others:
-            facts = "fingerprint", "init_from"
-            if other.schema != workdir.schema or any(
-                other.data[n] != workdir.data[n] for n in facts
-            ):
-                raise JaxtripError(
-                    f"{workdir.path} and {other.path} were trained on different data or columns, "
-                    "so they cannot form one ensemble"
-                )
-        self._ensembles = [Ensemble.of(own) for own in (workdir, *others)]
+    Args:
+        workdir: The folder of a run that `train` made.
+        *others: Further runs on the same data, whose models join the mean.
+
+    Attributes:
+        config: Its settings.
+        workdir: The run on disk, whose `path` is the folder.
+        folds: The folds that answer, or that the refit followed.
+        is_refit: Whether one model that was trained on every trip answers in their place.
+
+    Example:
+        >>> model = jaxtrip.Recommender("runs/mine")
+        >>> model.folds
+        [0]
+    """
+
+    def __init__(self, workdir: PathLike, *others: PathLike) -> None:
+        runs = [Workdir.open(path) for path in (workdir, *others)]
+        for other in runs[1:]:
+            _require_same_data(runs[0], other)
+        self._ensembles = [Ensemble.of(run) for run in runs]
         first = self._ensembles[0]
-        self.workdir, self.folds, self.is_refit = workdir, first.folds, first.is_refit
-        self.vocabularies = first.vocabularies
-        self._holding_out = [EVERYTHING] if others else first.holding_out
-        self._scorer = Scorer([member for own in self._ensembles for member in own.members()])
+        self.workdir, self.folds, self.is_refit = runs[0], first.folds, first.is_refit
+        self.config, self.vocabularies = self.workdir.config, first.vocabularies
+        self._conventions = self.workdir.reading_conventions(self.vocabularies)
+        self._held_out_folds = [REFIT_FOLD] if others else first.held_out_folds
+        self._scorer = Scorer([model for group in self._ensembles for model in group.models()])
+
+    def __repr__(self) -> str:
+        return f"Recommender({str(self.workdir.path)!r})"
 
     @classmethod
     def load(cls, workdir: PathLike, *others: PathLike) -> "Recommender":
-        return cls(*(Workdir.open(Path(own).expanduser()) for own in (workdir, *others)))
+        """Opens a trained run, as `Recommender(workdir)` does.
 
-    def items(self) -> pd.DataFrame:
-        """By id, each city's `stays` in the training data and its `region`."""
-        return self._ensembles[0].items()
+        Args:
+            workdir: The folder of a run that `train` made.
+            *others: Further runs on the same data, whose models join the mean.
 
-    def files(self) -> list[Path]:
-        """What no output may replace."""
-        return [file for own in self._ensembles for file in own.workdir.files()]
+        Returns:
+            The recommender.
 
-    def recommend(self, data: Source, k: int = K) -> pd.DataFrame:
-        """The k likeliest cities for each trip's concealed stay or, without one, its next.
-
-        Returns k rows per trip, with the trip's id, `rank`, the city's id and `probability`.
-        Ids are text, or integers where `data` is a frame that has whole numbers there.
+        Example:
+            >>> model = jaxtrip.Recommender.load("runs/mine")
         """
-        self._check_k(k)
+        return cls(workdir, *others)
+
+    def recommend(self, data: Source, k: int = DEFAULT_K) -> pd.DataFrame:
+        """Predicts each trip's concealed stay or, if it has none, the stay after its last.
+
+        Args:
+            data: A frame or file with the training data's columns, or the challenge's folder.
+            k: How many cities to give for each trip.
+
+        Returns:
+            k rows per trip, with the trip's id, `rank`, the city's id and `probability`. Ids are
+            text, or integers where `data` is a frame that has whole numbers there.
+
+        Example:
+            >>> list(model.recommend(world.test, k=4).columns)
+            ['utrip_id', 'rank', 'city_id', 'probability']
+        """
+        k = check_k(k, self.largest_k)
         stays, schema = self._read(data), self.workdir.schema
-        lists = self._rank(self._encode(stays), next_stays(stays), k)
+        top = self._rank(self._encode(stays), open_prefixes(stays), k)
         cities = as_in_frame(self.vocabularies[ITEM].values, data, schema.item)
+        trip_header, item_header = schema.headers
         return pd.DataFrame(
             {
-                schema.headers[0]: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
+                trip_header: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
                 "rank": np.tile(np.arange(1, k + 1), len(stays.starts)),
-                schema.headers[1]: cities[lists.items.ravel() - 1],
-                "probability": lists.probabilities.ravel(),
+                item_header: cities[top.items.ravel() - 1],
+                "probability": top.probabilities.ravel(),
             }
         )
 
-    def next(self, stays: Sequence[Record], following: Record | None = None, k: int = K) -> Next:
-        """`recommend` for one trip, in milliseconds. `following` is what is known of its next stay.
+    def next(
+        self,
+        stays: Sequence[Record | str | int] | pd.DataFrame,
+        following: Record | None = None,
+        k: int = DEFAULT_K,
+    ) -> NextItems:
+        """Like `recommend`, for one trip and in milliseconds.
 
-        A stay has the training table's columns, and only the item is required.
+        Args:
+            stays: The trip so far: its cities' ids, or dicts or a frame with the training data's
+                columns. Only the city is required.
+            following: What is known of the stay to predict, such as its dates.
+            k: How many cities to give.
+
+        Returns:
+            The `items` as text, their `probabilities`, and any `unknown` values and `ignored`
+            columns.
+
+        Example:
+            >>> answer = model.next([3, {"city_id": 7, "checkin": "2016-08-13"}], k=2)
+            >>> len(answer.items)
+            2
         """
-        self._check_k(k)
-        if not stays:
-            raise FieldError("stays", "must have at least one stay")
-        trip = read_trip(stays, following, self.workdir.schema)
-        known = [0], [len(stays)], [BLANK if following is None else len(stays)]
-        question, codes = Questions(*map(np.array, known)), self._encode(trip)
-        lists = self._scorer.rank(codes, question, max(k, READY_K), ladder=_READY_ROWS)
-        unknown = {}
-        for place, field in enumerate(self.workdir.features.fields):
-            if field.kind == "text":
-                given = zip(
-                    trip.frame[field.columns[0]],
-                    codes[self.workdir.features][:, place],
-                    strict=False,
-                )
-                if values := [value for value, code in given if value and code == UNKNOWN]:
-                    unknown[field.columns[0]] = list(dict.fromkeys(values))
-        items = self.vocabularies[ITEM].decode(lists.items[0, :k])
-        return Next(items.tolist(), lists.probabilities[0, :k].tolist(), unknown)
-
-    def warm_up(self) -> None:
-        """Compiles all that `next` can need for a k up to `READY_K`."""
-        stay = {self.workdir.schema.item: self.vocabularies[ITEM].values[0]}
-        for length in _READY_ROWS:
-            self.next([stay] * length, k=1)
+        k = check_k(k, self.largest_k)
+        trip = read_trip(stays, following, self.workdir.schema, self._conventions)
+        length, following_row = (len(trip), BLANK) if following is None else (len(trip) - 1,) * 2
+        prefix = Prefixes(np.array([0]), np.array([length]), np.array([following_row]))
+        codes = self._encode(trip)
+        top = self._scorer.rank(
+            codes, prefix, max(k, PRECOMPILED_K), row_lengths=_PRECOMPILED_ROW_LENGTHS
+        )
+        items = self.vocabularies[ITEM].decode(top.items[0, :k]).tolist()
+        probabilities = top.probabilities[0, :k].tolist()
+        return NextItems(items, probabilities, self._unknown(trip, codes), trip.ignored)
 
     def evaluate(
-        self, data: Source, truth: Source | None = None, k: int = K, targets: str = "final"
-    ) -> Report:
-        """Scores against `truth` or, without one, on each trip's last stay.
+        self,
+        data: Source,
+        truth: Source | None = None,
+        k: int = DEFAULT_K,
+        targets: TargetChoice = "final",
+    ) -> TripReport:
+        """Scores the model beside the baselines. Targets that the run has seen are left out.
 
-        With `targets="all"` it scores every prefix, knowing nothing of the next stay.
-        Targets that the run has seen are left out and counted.
+        Args:
+            data: The trips to score, as for `recommend`.
+            truth: Each trip's id and the city that followed. By default, its last stay.
+            k: The length of the lists.
+            targets: "final", or "all" to score every prefix, knowing nothing of the next stay.
+
+        Returns:
+            A report to print, with `scores` and `left_out`.
+
+        Example:
+            >>> report = model.evaluate(world.test, world.truth)
+            >>> report.scores["model"].targets == len(world.truth)
+            True
         """
-        self._check_k(k)
+        k = check_k(k, self.largest_k)
         stays = self._read(data)
         truth = challenge.find_part(data, challenge.TRUTH) if truth is None else truth
-        exam = set_exam(stays, None if truth is None else read_truth(truth, stays.schema), targets)
-        exam = without_known_targets(exam, stays, self.workdir.targets(), self._holding_out)
-        questions, ranks = exam.questions, {}
-        if len(questions):
-            codes, answers = self._encode(stays), self.vocabularies[ITEM].encode(exam.answers)
-            features, asked = self.workdir.features, {MODEL: questions}
-            if features.following and (questions.following != BLANK).any():
-                asked[LIVE] = questions.live()
-            for name, own in asked.items():
-                ranks[name] = metrics.worst_ranks_in(*self._rank(codes, own, k + 1), answers, k)
-            ranks |= baseline_ranks(
-                self._tallies, History.of(questions, codes[features], features), answers, k
-            )
-        title = f"{len(questions):,} targets, scored by {' and '.join(map(str, self._ensembles))}"
-        return Report.of_ranks(title, k, ranks, questions.history + 1, exam.left_out)
+        right_items = (
+            None if truth is None else read_truth(truth, stays.schema, self.vocabularies[ITEM])
+        )
+        eval_set = make_eval_set(stays, right_items, targets)
+        seen = self.workdir.target_table()
+        eval_set = without_seen_targets(eval_set, stays, seen, self._held_out_folds)
+        prefixes = eval_set.prefixes
+        ranks = self._ranks_of_targets(stays, eval_set, k) if len(prefixes) else {}
+        title = f"{len(prefixes):,} targets, scored by {' and '.join(map(str, self._ensembles))}"
+        return make_report(title, k, ranks, prefixes.lengths + 1, eval_set.left_out)
 
-    def out_of_fold(self) -> Report:
-        """Scores the final city of each finished fold's held-out trips."""
+    def out_of_fold(self) -> TripReport:
+        """Scores the last city of each finished fold's held-out trips. It needs no data.
+
+        Returns:
+            The report that training ends with.
+
+        Example:
+            >>> print(model.out_of_fold())
+            Out of fold: the last step of ... trips, fold 0
+            ...
+        """
         folds = self.workdir.finished_folds()
         if not folds:
             raise JaxtripError(f"no fold in {self.workdir.path} has finished training")
         table = pd.concat(self.workdir.out_of_fold(fold) for fold in folds)
-        stays, table = table["stays"].to_numpy(), table.filter(regex="^rank_")
-        ranks = {str(name).removeprefix("rank_"): own.to_numpy() for name, own in table.items()}
-        title = f"Out of fold: the last step of {len(table):,} trips, {name_folds(folds)}"
-        return Report.of_ranks(title, K, ranks, stays)
+        ranks = {
+            str(name).removeprefix("rank_"): column.to_numpy()
+            for name, column in table.filter(regex="^rank_").items()
+        }
+        title = f"Out of fold: the last step of {len(table):,} trips, {describe_folds(folds)}"
+        return make_report(title, DEFAULT_K, ranks, table["stays"].to_numpy(), left_out={})
 
-    @functools.cached_property
-    def _tallies(self) -> Tallies:
-        return Tallies(self._ensembles[0].routes, self._holding_out)
+    def items(self) -> pd.DataFrame:
+        """Lists the cities that the model knows.
+
+        Returns:
+            By id as text, each city's `stays` in the training data and its `region`.
+
+        Example:
+            >>> list(model.items().columns)
+            ['stays', 'region']
+        """
+        return self._ensembles[0].items()
+
+    def warm_up(self) -> None:
+        """Compiles all that `next` can need for a k up to 100, so that no later call waits.
+
+        Example:
+            >>> model.warm_up()
+        """
+        stay = {self.workdir.schema.item: self.vocabularies[ITEM].values[0]}
+        for length in _PRECOMPILED_ROW_LENGTHS:
+            self.next([stay] * length, k=1)
 
     @property
     def largest_k(self) -> int:
-        return min(self._scorer.offered, MOST_K)
+        """The longest list that it gives: 1,000, or the number of cities trained on."""
+        return min(self._scorer.offered_count, MAX_K)
 
-    def _check_k(self, k: int) -> None:
-        if not isinstance(k, numbers.Integral) or not 1 <= k <= self.largest_k:
-            why = "" if self.largest_k == MOST_K else ", the items trained on"
-            raise FieldError("k", f"must be from 1 to {self.largest_k:,}{why}, not {k!r}")
+    @functools.cached_property
+    def _count_tables(self) -> CountTables:
+        return CountTables(self._ensembles[0].stay_table, self._held_out_folds)
 
     def _read(self, data: Source) -> Stays:
-        return read_stays(challenge.file_or_part(data, challenge.TEST), self.workdir.schema)
+        source = challenge.file_or_part(data, challenge.TEST)
+        return read_stays(source, self.workdir.schema, self._conventions)
 
-    def _encode(self, stays: Stays | OneTrip) -> Coded:
-        alike = {own.workdir.features: own.vocabularies for own in self._ensembles}
-        return {features: features.encode(stays, own) for features, own in alike.items()}
+    def _encode(self, stays: Stays | OneTrip) -> EncodedStays:
+        distinct = {group.workdir.features: group.vocabularies for group in self._ensembles}
+        return {features: encode(features, stays, distinct[features]) for features in distinct}
 
-    def _rank(self, codes: Coded, questions: Questions, k: int) -> Lists:
-        with Progress("scoring", len(questions)) as progress:
-            return self._scorer.rank(codes, questions, k, progress.advance)
+    def _rank(self, codes: EncodedStays, prefixes: Prefixes, k: int) -> TopK:
+        with Progress("scoring", len(prefixes)) as progress:
+            return self._scorer.rank(codes, prefixes, k, progress.advance)
+
+    def _ranks_of_targets(self, stays: Stays, eval_set: EvalSet, k: int) -> dict[str, np.ndarray]:
+        features, prefixes = self.workdir.features, eval_set.prefixes
+        codes, targets = self._encode(stays), self.vocabularies[ITEM].encode(eval_set.targets)
+
+        def model_ranks(prefixes: Prefixes) -> np.ndarray:
+            return metrics.worst_ranks_in(*self._rank(codes, prefixes, k + 1), targets, k)
+
+        ranks = {MODEL: model_ranks(prefixes)}
+        if features.following and (prefixes.following != BLANK).any():
+            ranks[LIVE] = model_ranks(prefixes.live())
+        prefix_stays = PrefixStays.of(prefixes, codes[features], features)
+        return ranks | baseline_ranks(self._count_tables, prefix_stays, targets, k)
+
+    def _unknown(self, trip: OneTrip, codes: EncodedStays) -> dict[str, list[str]]:
+        features, unknown = self.workdir.features, {}
+        for field, field_codes in zip(features.fields, codes[features][:BLANK].T, strict=True):
+            if field.kind == "text":
+                cells = zip(trip.frame[field.columns[0]], field_codes, strict=True)
+                if values := [value for value, code in cells if value and code == UNKNOWN]:
+                    unknown[field.columns[0]] = list(dict.fromkeys(values))
+        return unknown
+
+
+def _require_same_data(first: Workdir, other: Workdir) -> None:
+    if (
+        other.schema != first.schema
+        or other.data.fingerprint != first.data.fingerprint
+        or other.data.init_from != first.data.init_from
+    ):
+        raise JaxtripError(
+            f"{first.path} and {other.path} were trained on different data or columns, "
+            "so they cannot form one ensemble"
+        )

@@ -32,6 +32,11 @@ def two_processes(*arguments):
             process.communicate()
 
 
+def test_without_a_scheduler_it_cannot_join_and_says_so(run, folder):
+    message = run(f"--data={folder}", "--distributed", "--workdir=run", status=1).err
+    assert "cannot join the other processes: ValueError: coordinator_address" in message
+
+
 def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder, tmp_path):
     arguments = [f"--data={folder}", *flags_of(TINY), "--epochs=10"]
     shared = *arguments, "--fold=2,5", f"--workdir={tmp_path}/two"

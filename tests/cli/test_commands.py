@@ -1,9 +1,12 @@
+import dataclasses
 import json
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import jaxtrip
 from tests.helpers import TINY, flags_of
 
 
@@ -36,8 +39,27 @@ def test_from_synth_to_a_scored_submission(run):
     evaluated = json.loads(run("evaluate", *given, truth, "--json").out)
     assert scored["accuracy"] == evaluated["accuracy"] > 0.3
     assert "--truth" in run("evaluate", *given, status=1).err
-    for own in ("data/test_set.csv", f"{figures['workdir']}/run.json"):
-        assert "one of the inputs" in run("predict", *given, f"--output={own}", status=1).err
+    for file, reason in {
+        "data/test_set.csv": "one of the inputs",
+        "data/train_set.csv": "was trained on that file",
+        f"{figures['workdir']}/run.json": "belongs to the workdir",
+    }.items():
+        assert reason in run("predict", *given, f"--output={file}", status=1).err
+
+
+def test_init_from_inherits_settings_and_flags_override_them(run, world, one_fold):
+    new = world.test[world.test["city_id"] != 0]
+    pd.concat([world.train, new]).to_csv("latest.csv")
+    given = "--data=latest.csv", f"--init_from={one_fold.workdir.path}"
+    assert "width must be 16" in run(*given, "--width=8", status=1).err
+    output = run(*given, "--batch_size=32", "--workdir=new", "--json")
+    assert f"{len(world.truth)} trips and 0 items are new" in output.err
+    assert json.loads(output.out)["targets"] == pytest.approx(len(world.truth) / 10, abs=1)
+    model = jaxtrip.Recommender("new")
+    changed = {"epochs": 1, "learning_rate": 0.01 / 3, "batch_size": 32}
+    assert model.workdir.config == dataclasses.replace(TINY, **changed)
+    # From scratch, a first epoch would be like the earlier run's.
+    assert model.workdir.curve(0)["loss"][0] < one_fold.workdir.curve(0)["loss"][2]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +97,7 @@ def test_bad_input_gives_one_message_and_writes_nothing(run, arguments, status, 
 
 
 def test_help_lists_only_the_commands_own_flags(run):
-    assert "--cell=gru" in run("--help").out
+    assert "\nthe paper's model:\n  --cell=gru" in run("--help").out
     assert "--cell" not in run("predict", "--help").out
 
 

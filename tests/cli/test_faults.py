@@ -1,4 +1,4 @@
-"""Signals, a full disk and commands that run at once. experiments/kills.py kills at random."""
+"""Signals, a full disk and commands that run at once. benchmarks.kills kills at random."""
 
 import os
 import resource
@@ -12,8 +12,8 @@ import pytest
 
 import jaxtrip
 from jaxtrip import JaxtripError, hotels
-from jaxtrip.core.devices import mention_unused_gpu
-from jaxtrip.core.workdir import claiming
+from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.workdir import lock
 from tests.helpers import TINY, command, flags_of
 
 ONE_DEVICE = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
@@ -28,22 +28,22 @@ def test_a_hotel_fit_survives_each_signal_and_ends_as_an_undisturbed_one(tmp_pat
     clicks, workdir = hotels.HotelWorld(sessions=500).clicks, tmp_path / "run"
     clicks.to_csv(tmp_path / "events.csv")
     fit = "hotels", "fit", f"--events={tmp_path}/events.csv", f"--workdir={workdir}", "--epochs=60"
-    for own, word in (
+    for number, word in (
         (signal.SIGINT, "interrupted"),
         (signal.SIGTERM, "terminated"),
         (signal.SIGKILL, ""),
     ):
         with start(*fit, "--checkpoint_seconds=0") as process:
             assert any(line.startswith("epoch") for line in process.stderr)
-            process.send_signal(own)
+            process.send_signal(number)
             rest = process.stderr.read()
-        assert process.returncode == (128 + own if word else -own)
+        assert process.returncode == (128 + number if word else -number)
         assert word in rest
         assert "Traceback" not in rest
     with pytest.raises(JaxtripError, match="has not finished"):
         hotels.load(workdir)
     config = hotels.Listing2Vec(epochs=60)
-    with claiming(workdir, "fitting"), pytest.raises(JaxtripError, match="another command"):
+    with lock(workdir, "fitting"), pytest.raises(JaxtripError, match="another command"):
         hotels.fit(clicks, config, workdir=workdir)
     resumed = hotels.fit(clicks, config, workdir=workdir)
     assert "resuming from epoch" in (workdir / "train.log").read_text()
@@ -86,16 +86,16 @@ def test_when_no_more_can_be_written_the_last_good_state_opens(folder, tmp_path)
     ],
 )
 def test_a_missing_extra_is_named(run, monkeypatch, tmp_path, module, arguments, extra):
-    (tmp_path / "a.xlsx").touch()
+    pd.DataFrame({"a": [1]}).to_excel(tmp_path / "a.xlsx")
     monkeypatch.setitem(sys.modules, module, None)
     assert f'pip install ".[{extra}]"' in run(*arguments.split(), status=1).err
 
 
 def test_an_unused_gpu_is_mentioned(capsys, monkeypatch, tmp_path):
-    mention_unused_gpu(driver=tmp_path)
+    warn_if_gpu_unused(driver=tmp_path)
     assert not capsys.readouterr().err  # The tests ask for the CPU.
     monkeypatch.setattr("jax.config", type("Config", (), {"values": {"jax_platforms": None}}))
-    mention_unused_gpu(driver=tmp_path / "none")
+    warn_if_gpu_unused(driver=tmp_path / "none")
     assert not capsys.readouterr().err
-    mention_unused_gpu(driver=tmp_path)
+    warn_if_gpu_unused(driver=tmp_path)
     assert "NVIDIA GPU" in capsys.readouterr().err

@@ -13,6 +13,15 @@ def test_a_demo_and_the_command_it_suggests(run, method):
     assert len(run(*shlex.split(output.splitlines()[-1])[1:]).out.splitlines()) == 11
 
 
+def test_the_help_of_fit_groups_the_settings_by_method(run):
+    sections = {
+        text.splitlines()[0]: text for text in run("hotels", "fit", "--help").out.split("\n\n")
+    }
+    assert "--width" in sections["settings of every method:"]
+    assert "--confidence" in sections["settings of als:"]
+    assert "--item_column" in sections["columns of the events:"]
+
+
 def test_every_command_on_the_demo(run):
     fit, given = ("hotels", "fit", "--workdir=w", "--epochs=3"), ("--workdir=w", "--json")
     run(*shlex.split(run(*fit).out.splitlines()[-1])[1:])
@@ -37,7 +46,8 @@ def test_every_command_on_the_demo(run):
     listed = pd.read_csv("hotels.csv").set_index("item_id")["origin"]
     assert figures("export", "--output=v.txt")["vectors"] == (listed != "none").sum()
     assert (
-        "one of the inputs" in run("hotels", "export", *given, "--output=w/model.npz", status=1).err
+        "belongs to the workdir"
+        in run("hotels", "export", *given, "--output=w/model.npz", status=1).err
     )
     assert "model of hotels" in run("evaluate", *given, "--data=new.csv", status=1).err
     assert "model of queries" in run("hotels", "complete", *given, "--query=a", status=1).err

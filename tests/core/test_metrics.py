@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jaxtrip.core import metrics
+from jaxtrip.core.numerics import metrics
 
 
 def test_scores_by_hand():

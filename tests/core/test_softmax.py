@@ -4,25 +4,27 @@ import numpy as np
 import pytest
 import scipy.special
 
-from jaxtrip.core.softmax import Blocking, log_normaliser
+from jaxtrip.core.numerics.softmax import Blocking, log_normaliser
 
 
 def problem(scale=1.0, skipping=False, items=101):
     rng = np.random.default_rng(0)
     queries, table = (rng.normal(0, scale, (rows, 8)).astype("f") for rows in (13, items))
-    mass = np.where(rng.random(items) < 0.2, 0, rng.uniform(1, 50, items)).astype("f")
-    mass[:20] = 0  # A whole first block with nothing in it.
+    importance = np.where(rng.random(items) < 0.2, 0, rng.uniform(1, 50, items)).astype("f")
+    importance[:20] = 0  # A whole first block with nothing in it.
     # Skipping the likeliest item is the hard case.
-    likeliest = np.where(mass > 0, queries @ table.T, -np.inf).argmax(axis=1)
+    likeliest = np.where(importance > 0, queries @ table.T, -np.inf).argmax(axis=1)
     skipped = (
-        np.c_[np.r_[-1, mass.argmax(), likeliest[2:]], 7 * np.arange(13)] if skipping else None
+        np.c_[np.r_[-1, importance.argmax(), likeliest[2:]], 7 * np.arange(13)]
+        if skipping
+        else None
     )
-    return queries, table, mass, skipped, rng.random(13).astype("f")
+    return queries, table, importance, skipped, rng.random(13).astype("f")
 
 
-def by_hand(queries, table, mass, skipped, weights):
+def by_hand(queries, table, importance, skipped, weights):
     with np.errstate(divide="ignore"):
-        logits = queries.astype(float) @ table.T.astype(float) + np.log(mass)
+        logits = queries.astype(float) @ table.T.astype(float) + np.log(importance)
     if skipped is not None:
         logits[(skipped[..., None] == np.arange(len(table))).any(axis=1)] = -np.inf
     weighted = scipy.special.softmax(logits, axis=1) * weights[:, None]
@@ -30,8 +32,8 @@ def by_hand(queries, table, mass, skipped, weights):
 
 
 def blocked(*inputs, blocking):
-    def total(queries, table, mass, skipped, weights):
-        return weights @ log_normaliser(queries, table, mass, skipped, blocking)
+    def total(queries, table, importance, skipped, weights):
+        return weights @ log_normaliser(queries, table, importance, skipped, blocking)
 
     value, gradients = jax.jit(jax.value_and_grad(total, (0, 1)))(*inputs)
     return value, *gradients
@@ -67,6 +69,6 @@ def test_bfloat16_is_the_softmax_of_rounded_operands(scale, kept_bytes):
 
 def test_memory_for_logits_is_bounded():
     inputs = (jax.ShapeDtypeStruct(shape, "f") for shape in [(1024, 4), (10**6, 4), (10**6,)])
-    gradient = jax.grad(lambda *own: log_normaliser(*own, None, Blocking()).sum(), (0, 1))
+    gradient = jax.grad(lambda *arrays: log_normaliser(*arrays, None, Blocking()).sum(), (0, 1))
     memory = jax.jit(gradient).lower(*inputs).compile().memory_analysis()
     assert memory.temp_size_in_bytes < 100e6  # All the logits would be 4 GB.

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from jaxtrip import JaxtripError
-from jaxtrip.core import checkpoints
-from jaxtrip.core.files import replacing
+from jaxtrip.core.files import atomic_write
+from jaxtrip.core.runs import checkpoints
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     output = tmp_path / "out.csv"
     output.write_text("old")
-    with pytest.raises(ZeroDivisionError), replacing(output) as scratch:
+    with pytest.raises(ZeroDivisionError), atomic_write(output) as scratch:
         scratch.write_text("half")
         raise ZeroDivisionError
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -3,7 +3,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxtrip.core.topk import queries_at_once, top_k
+from jaxtrip.core.numerics.topk import query_chunk_size, top_k, top_k_padded
+
+
+def test_by_hand_the_mean_outvotes_each_members_favourite_and_ties_go_to_the_lower_item():
+    members = [jnp.array([[0.5, 0.375, 0, 0.125]]), jnp.array([[0, 0.375, 0.5, 0.125]])]
+    means, items = top_k(lambda scores: scores, members, jnp.ones(4, bool), 3)
+    assert (items.tolist(), means.tolist()) == ([[1, 0, 2]], [[0.375, 0.25, 0.25]])
+
+
+def test_a_short_list_ends_in_minus_infinity():
+    values, items = top_k_padded(np.array([[1.0, 3.0]]), 3)
+    assert (values.tolist(), items[0, :2].tolist()) == ([[3, 1, -np.inf]], [1, 0])
 
 
 @pytest.mark.parametrize(("members", "items", "k"), [(1, 53, 4), (3, 53, 20), (3, 5003, 5)])
@@ -17,9 +28,17 @@ def test_equals_a_full_sort_of_the_mean_probability(members, items, k):
 
 def test_an_item_not_offered_ranks_behind_one_whose_probability_underflows():
     member, offered = jnp.array([[0.0, 0, 1]]), jnp.array([False, True, True])
-    assert top_k(lambda own: own, [member], offered, 2)[1].tolist() == [[2, 1]]
+    assert top_k(lambda scores: scores, [member], offered, 2)[1].tolist() == [[2, 1]]
 
 
-@pytest.mark.parametrize("items", [5, 40_000, 2_000_000, 50_000_000])
-def test_logits_stay_within_256_megabytes(items):
-    assert 0 < 4 * items * queries_at_once(items) <= 256 << 20
+@pytest.mark.parametrize("items", [40_000, 2_000_000])
+def test_ten_members_compile_to_the_memory_of_a_few(items):
+    """As XLA accounts for it. The scores of all ten at once would be 170 MB and 2.6 GB."""
+    queries = [jax.ShapeDtypeStruct((query_chunk_size(items), 4), "f")] * 10
+    table = jax.ShapeDtypeStruct((4, items), "f")
+
+    def rank(queries, table):
+        return top_k(lambda query: query @ table, queries, jnp.ones(items, bool), 5)
+
+    memory = jax.jit(rank).lower(queries, table).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < min(1e9, 2000 * items)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from jaxtrip import JaxtripError
+from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import read_catalog
 from jaxtrip.data.event_logs import read_events
-from jaxtrip.data.events import Action
 from jaxtrip.data.schema import EventColumns
 
 
@@ -34,7 +34,7 @@ def test_bad_events_are_named():
     with pytest.raises(JaxtripError, match="row 0, column action: 'teleport' is not an action"):
         read_events(frame)
     with pytest.raises(JaxtripError, match="count of days"):
-        read_events(frame.assign(action="click", time=45123.5))
+        read_events(frame.assign(action="click", time=45123.5).drop(columns="step"))
     with pytest.raises(JaxtripError, match=r"no column step or timestamp.*--order_column"):
         read_events(frame.drop(columns="step"))
 
@@ -42,15 +42,17 @@ def test_bad_events_are_named():
 def test_a_catalog_as_people_spell_it():
     frame = pd.DataFrame(
         {
-            "id": ["007", "NA", "3"],
+            "id": ["007", "NAT", "3"],
             "price": ["$1,250.00", "80", None],
             "amenities": ['["Wifi", "Caf\\u00e9, bar"]', "Wifi|Pool", None],
         }
     )
     catalog = read_catalog(pd.concat([frame, frame[:1]]))
-    np.testing.assert_equal(catalog.frame["price"][["007", "NA", "3"]].tolist(), [1250, 80, np.nan])
+    np.testing.assert_equal(
+        catalog.frame["price"][["007", "NAT", "3"]].tolist(), [1250, 80, np.nan]
+    )
     assert list(catalog.amenity_names) == ["Café, bar", "Pool", "Wifi"]
-    assert catalog.of(pd.Index(["NA", "x", "007"])).amenities.toarray().tolist() == [
+    assert catalog.of(pd.Index(["NAT", "x", "007"])).amenities.toarray().tolist() == [
         [0, 1, 1],
         [0, 0, 0],
         [1, 0, 1],

@@ -42,5 +42,5 @@ def test_other_data_is_never_overwritten(world, tmp_path):
 
 def test_the_same_seed_writes_the_same_files(folder):
     before = (folder / "train_set.csv").read_bytes()
-    jaxtrip.generate(0.002).write(folder)
+    jaxtrip.generate(0.002).write(str(folder))
     assert (folder / "train_set.csv").read_bytes() == before

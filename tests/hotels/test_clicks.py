@@ -9,11 +9,11 @@ import pytest
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.event_logs import read_events
-from jaxtrip.hotels.coldstart import nearest_alike
-from jaxtrip.hotels.descent import Epochs
-from jaxtrip.hotels.embedding import Lesson
-from jaxtrip.hotels.inventory import Inventory
-from jaxtrip.hotels.listing2vec import click_pairs
+from jaxtrip.hotels.methods.listing2vec import click_pairs
+from jaxtrip.hotels.model.coldstart import nearest_alike
+from jaxtrip.hotels.model.inventory import Inventory
+from jaxtrip.hotels.training.epochs import EpochRunner
+from jaxtrip.hotels.training.inputs import FitInputs
 from tests.helpers import sessions
 
 QUICK = hotels.Listing2Vec(width=16, ranker=False)
@@ -21,9 +21,10 @@ QUICK = hotels.Listing2Vec(width=16, ranker=False)
 
 def test_the_booked_hotel_is_a_context_beyond_the_window():
     events = read_events(sessions({0: "abcd"}).assign(action=["click"] * 3 + ["booking"]))
-    lesson = Lesson(events, Inventory.of(events, Catalog.empty()), Catalog.empty(), Epochs())
+    catalog = Catalog.empty()
+    inputs = FitInputs(events, Inventory.of(events, catalog), catalog, EpochRunner())
     for is_on, centres in ((False, [3]), (True, [1, 2, 3, 3])):
-        pairs = click_pairs(hotels.Listing2Vec(window=1, booked_context=is_on), lesson)
+        pairs = click_pairs(hotels.Listing2Vec(window=1, booked_context=is_on), inputs)
         assert sorted(pairs.centres[pairs.contexts == 4]) == centres
 
 
@@ -96,7 +97,8 @@ def test_new_hotels_are_added_without_training(fitted, method, far, tmp_path):
     origins = grown.hotels().set_index("item_id")["origin"]
     assert origins[["twin", "far", "blank"]].tolist() == ["neighbours", far, "none"]
     pd.testing.assert_frame_equal(grown.vectors().loc[model.vectors().index], model.vectors())
-    assert all(int(own) % 6 == 5 for own in grown.similar("twin", k=5)["item_id"] if own != "far")
+    similar = grown.similar("twin", k=5)["item_id"]
+    assert all(int(hotel) % 6 == 5 for hotel in similar if hotel != "far")
     offered = set(grown.recommend(sessions({0: ["5", "11"]}), k=12)["item_id"])
     assert "twin" in offered
     assert "blank" not in grown.popular(k=1000)["item_id"].tolist()
@@ -116,7 +118,7 @@ def test_alignment_puts_two_brands_in_one_space_and_leaves_the_source_be():
     config = hotels.Listing2Vec(width=16, seed=1)
     aligned = hotels.fit(other, config, align_to=source)
     assert agreement(aligned) > 0.9 > 0.3 > agreement(hotels.fit(other, config))
-    assert all(int(own) % 6 == 1 for own in aligned.similar(1, k=3)["item_id"])
+    assert all(int(hotel) % 6 == 1 for hotel in aligned.similar(1, k=3)["item_id"])
     pd.testing.assert_frame_equal(source.vectors(), theirs)
     with pytest.raises(JaxtripError, match="16 wide"):
         hotels.fit(other, align_to=source)
@@ -130,8 +132,8 @@ def test_similarity_features_are_cosines_to_each_markets_centroid(fitted):
     vectors = model.vectors()
 
     def cosine(hotel, *others):
-        own, centroid = vectors.loc[hotel], vectors.loc[list(others)].mean()
-        return own @ centroid / np.linalg.norm(own) / np.linalg.norm(centroid)
+        vector, centroid = vectors.loc[hotel], vectors.loc[list(others)].mean()
+        return vector @ centroid / np.linalg.norm(vector) / np.linalg.norm(centroid)
 
     for hotel, row in found[:2].set_index("item_id").iterrows():
         expected = max(cosine(hotel, "1", "2"), cosine(hotel, "61")), cosine(hotel, "3")
@@ -199,8 +201,8 @@ def test_an_added_hotel_gets_a_market_and_can_be_corrected_but_not_blanked(fitte
     new = tables["catalog"][:1].assign(item_id="new").drop(columns="market")
     model = model.with_hotels(new)
     moved = model.with_hotels(pd.DataFrame({"item_id": ["new", "1"], "market": "Market 2"}))
-    for own, expected in ((model, "Market 1"), (moved, "Market 2")):
-        assert own.hotels().set_index("item_id")["market"][["new", "1"]].tolist() == [
+    for grown, expected in ((model, "Market 1"), (moved, "Market 2")):
+        assert grown.hotels().set_index("item_id")["market"][["new", "1"]].tolist() == [
             expected,
             "Market 1",
         ]

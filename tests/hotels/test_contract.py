@@ -1,11 +1,14 @@
 """What every method must do."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 
 from jaxtrip import JaxtripError, hotels
+from jaxtrip.hotels import workdir
 from jaxtrip.hotels.config import METHODS, method_named
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
@@ -21,7 +24,7 @@ def styles(method):
 def test_similar_hotels_share_the_planted_style(fitted, method):
     model, planted = fitted(method)[0], styles(method)
     asked = model.popular(k=30)["item_id"]
-    same = [planted[model.similar(own, k=3)["item_id"]] == planted[own] for own in asked]
+    same = [planted[model.similar(hotel, k=3)["item_id"]] == planted[hotel] for hotel in asked]
     assert np.mean(same) > 0.6  # Chance is a sixth.
 
 
@@ -53,6 +56,22 @@ def test_a_saved_model_answers_alike_alone_and_in_any_row_order(fitted, method):
     alone = loaded.recommend(test[test["user_id"] == test["user_id"].iloc[0]])
     together = expected[expected["session_id"].isin(alone["session_id"])]
     np.testing.assert_allclose(alone["score"], together["score"], atol=1e-4)
+
+
+def test_a_restored_model_saves_what_was_saved_and_adds_hotels_alike(fitted, method, tmp_path):
+    model, tables = fitted(method)
+    loaded = hotels.HotelRecommender(str(model.workdir))
+    workdir.save(tmp_path, loaded.fitted)
+    with np.load(model.workdir / "model.npz") as first, np.load(tmp_path / "model.npz") as second:
+        assert json.loads(first["json"].tobytes()) == json.loads(second["json"].tobytes())
+        assert set(first) == set(second)
+        for key in set(first) - {"json"}:
+            np.testing.assert_array_equal(first[key], second[key], strict=True)
+    if "catalog" in tables:
+        new = tables["catalog"][:3].assign(item_id=["a", "b", "c"])
+        pd.testing.assert_frame_equal(
+            loaded.with_hotels(new).vectors(), model.with_hotels(new).vectors(), check_exact=True
+        )
 
 
 def test_the_same_seed_gives_the_same_vectors_in_any_row_order(fitted, method):

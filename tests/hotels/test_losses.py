@@ -10,7 +10,14 @@ import pytest
 from scipy.sparse import csr_array
 
 from jaxtrip import hotels
-from jaxtrip.hotels import als, bpr, concepts, descent, hotel2vec, ranker, sampling, skipgram
+from jaxtrip.hotels.methods import als, bpr
+from jaxtrip.hotels.methods.concepts import fit as concepts
+from jaxtrip.hotels.methods.hotel2vec.attributes import Attributes
+from jaxtrip.hotels.methods.hotel2vec.network import enrich
+from jaxtrip.hotels.ranking import ranker
+from jaxtrip.hotels.training import sampling, skipgram
+from jaxtrip.hotels.training.adagrad import RowBatch, train_adagrad
+from jaxtrip.hotels.training.epochs import EpochRunner
 
 LOG2, LOG3 = math.log(2), math.log(3)
 
@@ -20,15 +27,17 @@ LOG2, LOG3 = math.log(2), math.log(3)
     [
         (2, 0, 2 * (math.log(4 / 3) + 0.5 * LOG2 + 1 * LOG3)),
         (2, LOG3, 2 * (LOG2 + 0.5 * math.log(4 / 3) + 1 * math.log(5 / 3))),
-        (-2, 0, 2 * math.log(4)),  # A rejection has no rivals.
+        (-2, 0, 2 * math.log(4)),  # A rejection has no negatives.
         (0, 0, 0),
     ],
 )
 def test_skip_gram(weight, shift, expected):
-    """The context scores log 3, and the rivals 0 and log 2."""
+    """The context scores log 3, and the negatives 0 and log 2."""
     centre, context = jnp.array([[[1.0, 0]]]), jnp.array([[[LOG3, 7]]])
-    rivals, rival_weights = jnp.array([[[0, 5], [LOG2, 1]]]), jnp.array([[[0.5, 1]]])
-    found = skipgram.pair_loss(centre, context, jnp.array([[weight]]), rivals, rival_weights, shift)
+    negatives, negative_weights = jnp.array([[[0, 5], [LOG2, 1]]]), jnp.array([[[0.5, 1]]])
+    found = skipgram.pair_loss(
+        centre, context, jnp.array([[weight]]), negatives, negative_weights, shift
+    )
     assert found == pytest.approx(expected, rel=1e-5)
 
 
@@ -39,11 +48,10 @@ def test_alignment_is_not_squared_and_has_a_gradient_at_zero():
 
 def test_the_enriched_vector():
     """The parts are (2, -2) / 3, (1, 1, 1) / 2 and 0, and the fusion adds up what is positive."""
-    params = {"inputs": jnp.array([[2.0, -2]]), "amenity": jnp.ones((2, 3)) / 2}
-    params |= {"geo": jnp.ones((1, 1)), "fusion": jnp.ones((6, 1))}
-    attributes = hotel2vec.Attributes(jnp.ones((1, 1)), jnp.ones((1, 1)), jnp.zeros((1, 1)))
-    for shown, expected in ((True, 2 / 3 + 1.5), (False, 1.5)):
-        found = hotel2vec.enrich(params, (attributes, jnp.array([shown])))
+    kernels = {"amenity": jnp.ones((2, 3)) / 2, "geo": jnp.ones((1, 1)), "fusion": jnp.ones((6, 1))}
+    attributes = Attributes(jnp.ones((1, 1)), jnp.ones((1, 1)), jnp.zeros((1, 1)))
+    for clicks, expected in (([2.0, -2], 2 / 3 + 1.5), ([0.0, 0], 1.5)):
+        found = enrich(kernels, jnp.array([clicks]), attributes)
         assert found.item() == pytest.approx(expected)
 
 
@@ -51,8 +59,8 @@ def test_bpr_the_margin_and_the_ranker():
     pair, bias = jnp.array([[[LOG2], [0.0]]]), jnp.array([[0, math.log(4 / 3)]])
     found = bpr.ranking_loss(jnp.array([[2.0]]), pair, bias, jnp.ones((1, 1)))
     assert found == pytest.approx(math.log(4 / 3))
-    rivals = jnp.array([[0.0, 1.5, 3]])
-    assert concepts.margin_loss(jnp.array([2.0]), rivals, jnp.ones((1, 3)), 1) == 0 + 0.5 + 2
+    negatives = jnp.array([[0.0, 1.5, 3]])
+    assert concepts.margin_loss(jnp.array([2.0]), negatives, jnp.ones((1, 3)), 1) == 0 + 0.5 + 2
     assert ranker.pairwise_loss(jnp.array([LOG3]), jnp.zeros(1)) == pytest.approx(math.log(4 / 3))
 
 
@@ -60,8 +68,8 @@ def dense_solve(counts, fixed, confidence, decay):
     weights, ridge = 1 + confidence * counts, decay * np.eye(fixed.shape[1])
     return np.stack(
         [
-            np.linalg.solve(fixed.T * own @ fixed + ridge, fixed.T @ (own * (row > 0)))
-            for own, row in zip(weights, counts, strict=True)
+            np.linalg.solve(fixed.T * weight @ fixed + ridge, fixed.T @ (weight * (row > 0)))
+            for weight, row in zip(weights, counts, strict=True)
         ]
     )
 
@@ -93,11 +101,11 @@ def test_folding_in_equals_a_dense_solve(fitted, clicks):
 
 
 def test_a_step_touches_only_its_rows():
-    batch = descent.Batch({"table": np.array([1, 1, 3])}, None, 1)
+    batch = RowBatch({"table": np.array([1, 1, 3])}, None, 1)
     config = hotels.Item2Vec(epochs=1, learning_rate=1)
     params = {"table": np.zeros((5, 1), "f")}
-    found = descent.descend(
-        descent.Epochs(),
+    found = train_adagrad(
+        EpochRunner(),
         params,
         ["table"],
         lambda p, _: p["table"].sum(),
@@ -107,12 +115,21 @@ def test_a_step_touches_only_its_rows():
     np.testing.assert_allclose(found["table"][:, 0], [0, -2 / 2.1**0.5, 0, -1 / 1.1**0.5, 0], 1e-6)
 
 
+def test_dense_params_take_adagrad_steps_at_a_quarter_of_the_rate():
+    batch, config = RowBatch({}, None, 1), hotels.Item2Vec(epochs=2, learning_rate=1)
+    params = {"dense": np.zeros(1, "f")}
+    found = train_adagrad(
+        EpochRunner(), params, [], lambda p, _: 2 * p["dense"].sum(), lambda _: [batch], config
+    )
+    np.testing.assert_allclose(found["dense"], -(2 / 4.1**0.5 + 2 / 8.1**0.5) / 4, 1e-6)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_blocks_hold_every_pair_in_the_window_once_and_one_market_each(seed):
     rng = np.random.default_rng(seed)
     sessions, tokens = np.sort(rng.integers(30, size=200)), rng.integers(1, 40, 200)
     market_of = rng.integers(4, size=40)
-    pairs = sampling.Pairs.joined(sampling.window_pairs(sessions, tokens, np.ones(200), 3))
+    pairs = sampling.Pairs.concatenate(sampling.window_pairs(sessions, tokens, np.ones(200), 3))
     places, markets = sampling.in_blocks(pairs, market_of, rng)
     kept = places[places >= 0]
     assert sorted(zip(pairs.centres[kept], pairs.contexts[kept], strict=True)) == sorted(
@@ -125,6 +142,8 @@ def test_blocks_hold_every_pair_in_the_window_once_and_one_market_each(seed):
 
 
 def test_negatives_follow_the_counts_within_a_market():
-    negatives = sampling.Negatives(np.array([0, 16, 5, 81, 0]), np.array([0, 1, 2, 1, 1]), 0.75)
+    negatives = sampling.NegativeSampler(
+        np.array([0, 16, 5, 81, 0]), np.array([0, 1, 2, 1, 1]), 0.75
+    )
     drawn = negatives.within(np.random.default_rng(0), np.array([1]), 50_000)[0]
     np.testing.assert_allclose(np.bincount(drawn) / 50_000, [0, 8 / 35, 0, 27 / 35], atol=0.01)

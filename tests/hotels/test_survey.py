@@ -6,10 +6,11 @@ import pytest
 
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.data.event_logs import read_events
-from jaxtrip.hotels import rules
-from jaxtrip.hotels.fitting import read_rules
-from jaxtrip.hotels.tagger import Tagger
-from jaxtrip.hotels.usertypes import Typist
+from jaxtrip.hotels.methods.concepts.rules import ConceptRules
+from jaxtrip.hotels.methods.concepts.tagger import Tagger
+from jaxtrip.hotels.methods.registry import read_rules
+from jaxtrip.hotels.methods.types.assigner import TypeAssigner
+from jaxtrip.hotels.methods.types.rules import TypeRules
 
 
 def test_a_type_knows_only_what_was_settled_before():
@@ -25,10 +26,10 @@ def test_a_type_knows_only_what_was_settled_before():
             "n_guests": [2, 9, 4, 1],
         }
     )
-    events = read_events(inquiries, by_user=True)
-    own = rules.parse(read_rules("types"))["listing"][-3:]
-    found = Typist(events, np.ones(4, int), {}).types(
-        "listing", own, np.arange(4), events.frame["time"].to_numpy()
+    events = read_events(inquiries, by_user=True, further_columns=["n_guests"])
+    rules = TypeRules.parse(read_rules("types")).of("listing")[-3:]
+    found = TypeAssigner(events, np.ones(4, int), {}).types(
+        rules, np.arange(4), events.frame["time"].to_numpy()
     )
     assert found.to_dict("list") == {
         "bookings": ["<1", "<1", "<1", "2..<6"],
@@ -41,9 +42,9 @@ def test_a_user_without_history_is_ranked_by_type_and_rejections_count(fitted):
     model, tables = fitted("types")
     kinds = tables["catalog"].set_index("item_id")["type"]
 
-    def places(own, guests):
+    def places(recommender, guests):
         request = {"user_id": ["new"], "timestamp": "2030-01-01", "item_id": None}
-        found = own.recommend(
+        found = recommender.recommend(
             pd.DataFrame(request | {"market": "Market 1", "n_guests": guests}), 60
         )
         return found.groupby(kinds[found["item_id"].astype(int)].to_numpy())["rank"].mean()
@@ -84,7 +85,7 @@ def test_bad_rules_are_named(text, message, tmp_path):
     ],
 )
 def test_the_tagger(review, expected):
-    assert Tagger(read_rules("concepts"))(review) == expected
+    assert Tagger(ConceptRules(read_rules("concepts")))(review) == expected
 
 
 def test_concepts_find_hotels_and_hotels_concepts(fitted):

@@ -1,12 +1,14 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import jaxtrip
 from jaxtrip import JaxtripError, hotels
-from jaxtrip.reporting import trips
+from jaxtrip.reporting import figures, trips
 from jaxtrip.reporting.page import write_report
+from jaxtrip.trips.inference.ensemble import Ensemble
 
 
 def test_two_runs_in_one_file_with_names_as_text(stored, tmp_path):
@@ -25,11 +27,16 @@ def test_two_runs_in_one_file_with_names_as_text(stored, tmp_path):
 
 def test_its_trips_are_those_that_were_scored(stored):
     run = jaxtrip.Recommender.load(stored / "paper").workdir
-    table, source = trips.held_out(trips.Ensemble.of(run)), jaxtrip.generate(0.001).train
+    table, source = trips.held_out(Ensemble.of(run)), jaxtrip.generate(0.001).train
     scored = pd.concat(map(run.out_of_fold, (0, 1)))
     cities = source.astype({"city_id": "str"}).groupby("utrip_id")["city_id"].agg(list)
-    rebuilt = [[*own, last] for own, last in zip(table["earlier"], table["answer"], strict=True)]
+    rebuilt = [[*trip.earlier, trip.answer] for trip in table.itertuples()]
     assert rebuilt == cities[scored["utrip_id"]].tolist()
+
+
+def test_bands_are_named_by_their_ends():
+    bands = figures.banded(np.array([0, 1, 4, 5, 99]), [0, 1, 5])
+    assert list(bands) == ["0", "1-4", "1-4", "5+", "5+"]
 
 
 def test_hotels(stored, tmp_path):
@@ -39,5 +46,5 @@ def test_hotels(stored, tmp_path):
     assert f"<td>als</td><td>{accuracy:.3f}</td>" in (tmp_path / "r.html").read_text()
     with pytest.raises(JaxtripError, match="not of both"):
         write_report([stored / "als", stored / "paper"], tmp_path / "r.html")
-    with pytest.raises(JaxtripError, match="one of the inputs"):
+    with pytest.raises(JaxtripError, match="belongs to the workdir"):
         write_report([stored / "als"], stored / "als/model.npz")

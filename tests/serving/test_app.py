@@ -35,9 +35,10 @@ def test_answers_equal_predicts(client, stored, spelling):
     if spelling == "shuffled and live":
         trips = trips[trips["city_id"] != 0].sample(frac=1, random_state=0)
     expected = jaxtrip.Recommender.load(stored / "best").recommend(trips, k=5)
-    for trip, own in trips.groupby("utrip_id"):
-        is_next = own["city_id"].astype(int) == 0
-        body = {"stays": records(own[~is_next]), "next": next(iter(records(own[is_next])), None)}
+    for trip, stays in trips.groupby("utrip_id"):
+        is_next = stays["city_id"].astype(int) == 0
+        following = records(stays[is_next])[0] if is_next.any() else None
+        body = {"stays": records(stays[~is_next]), "next": following}
         found = pd.DataFrame(
             client.post("/v1/next", json=body | {"k": 5}).json()["recommendations"]
         )
@@ -47,14 +48,14 @@ def test_answers_equal_predicts(client, stored, spelling):
 
 
 def test_a_logs_features_mean_the_same_in_a_record(stored):
-    model, log = (
-        jaxtrip.Recommender.load(stored / "log"),
-        pd.read_parquet(stored / "log.input.parquet"),
+    model = jaxtrip.Recommender.load(stored / "log")
+    log = pd.read_parquet(stored / "log.input.parquet")
+    session = log[log["session_id"] == log["session_id"].iloc[0]].astype({"item_id": object})
+    session.iloc[-1, session.columns.get_loc("item_id")] = None
+    found = model.next(records(session[:-1][::-1]), records(session[-1:])[0])
+    np.testing.assert_allclose(
+        found.probabilities, model.recommend(session)["probability"], rtol=1e-4
     )
-    own = log[log["session_id"] == log["session_id"].iloc[0]].astype({"item_id": object})
-    own.iloc[-1, own.columns.get_loc("item_id")] = None
-    found = model.next(records(own[:-1][::-1]), records(own[-1:])[0])
-    np.testing.assert_allclose(found.probabilities, model.recommend(own)["probability"], rtol=1e-4)
 
 
 def test_what_is_unknown_is_answered_and_named(client):
@@ -90,7 +91,7 @@ def test_what_is_unknown_is_answered_and_named(client):
         ),
         ({"stays": [STAY | {"note": "x" * 900}] * 1200}, "body"),
     ],
-    ids=lambda own: str(own)[:40],
+    ids=lambda value: str(value)[:40],
 )
 def test_a_bad_body_gets_a_4xx_that_names_the_field(client, body, field):
     content = body if isinstance(body, str) else json.dumps(body)
@@ -134,11 +135,17 @@ def test_the_hotel_routes_equal_the_library(client, stored):
     }
     assert client.post("/v1/hotels/rank", json={"events": [{"prop": 1}]}).status_code == 422
     assert "'beach'" in get("search?concept=beech").json()["detail"][0]["message"]
-    assert all("Corvia" in own for own in ids(get("complete?query=corv"), "place"))
+    assert all("Corvia" in place for place in ids(get("complete?query=corv"), "place"))
 
 
 def test_cities_health_and_schema(client):
-    assert [own["id"] for own in client.get("/v1/cities?query=ost%20ÆRO").json()["cities"]] == ["1"]
+    def found(query):
+        return [city["id"] for city in client.get(f"/v1/cities?{query}").json()["cities"]]
+
+    assert found("query=ost%20ÆRO") == ["1"]
+    by_id = found("query=1&k=3")
+    assert by_id[0] == "1"
+    assert len(set(by_id)) == 3
     assert client.get("/healthz").json()["status"] == "ok"
     assert "/v1/next" in client.get("/openapi.json").json()["paths"]
 

@@ -14,8 +14,8 @@ MARKUP = "<img src=x onerror=alert(1)> & Zürich"
 def address(stored, tmp_path_factory):
     names = tmp_path_factory.mktemp("names") / "names.csv"
     pd.DataFrame({"id": [1, 2], "name": [MARKUP, "Llanfair" * 12]}).to_csv(names)
-    with serving(f"--workdir={stored}/paper", f"--hotels={stored}/als", f"--names={names}") as own:
-        yield own
+    with serving(f"--workdir={stored}/paper", f"--hotels={stored}/als", f"--names={names}") as url:
+        yield url
 
 
 def test_a_trip_by_keyboard_at_phone_width(browser, address):
@@ -38,7 +38,7 @@ def test_a_trip_by_keyboard_at_phone_width(browser, address):
 
     body = {"stays": [{"city_id": 1}, {"city_id": 2}], "k": 8}
     best = httpx.post(f"{address}/v1/next", json=body, trust_env=False).json()["recommendations"]
-    expect(page.locator(".chance")).to_have_text([f"{own['probability']:.1%}" for own in best])
+    expect(page.locator(".chance")).to_have_text([f"{city['probability']:.1%}" for city in best])
     for _ in range(4):  # Past "Start again" and the two stays.
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")

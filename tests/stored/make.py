@@ -7,8 +7,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pandas as pd
+
 import jaxtrip
-from jaxtrip.core.workdir import FORMAT
+from jaxtrip.core.runs.workdir import FORMAT
 from jaxtrip.hotels import demo
 from jaxtrip.hotels.config import METHODS, method_named
 
@@ -17,6 +19,7 @@ def make(folder):
     world = jaxtrip.generate(0.001)
     log = world.train.rename(columns={"utrip_id": "session_id", "city_id": "item_id"})
     log = log.assign(step=log["checkin"], price=log["affiliate_id"] / 7)
+    log = log.assign(checkin=pd.to_datetime(log["checkin"]).dt.strftime("%d/%m/%Y"))
     columns = jaxtrip.Columns(
         categorical="device_class", numeric="price", dates="checkin", known_next="price"
     )

@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,23 @@ import pytest
 
 import jaxtrip
 from jaxtrip import JaxtripError, hotels
+from jaxtrip.core.runs.workdir import FORMAT
 
 TRIPS = ["paper", "best", "log"]
 HOTELS = ["item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"]
 
 
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+def each_format(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("format")
+    archive = Path(__file__).with_name(f"format-{request.param}.tar.xz")
+    shutil.unpack_archive(archive, path, filter="data")
+    return path
+
+
 @pytest.mark.parametrize("name", TRIPS + HOTELS)
-def test_it_opens_and_answers_as_it_did(stored, name):
+def test_it_opens_and_answers_as_it_did(each_format, name):
+    stored = each_format
     model = (jaxtrip.Recommender.load if name in TRIPS else hotels.load)(stored / name)
     given, expected = (
         pd.read_parquet(stored / f"{name}.{n}.parquet") for n in ("input", "expected")
@@ -22,6 +33,29 @@ def test_it_opens_and_answers_as_it_did(stored, name):
     pd.testing.assert_frame_equal(model.recommend(given), expected, rtol=1e-3, check_dtype=False)
     if name in TRIPS:
         assert model.out_of_fold().scores["model"].targets > 20
+
+
+@pytest.mark.parametrize("name", ["paper", "best"])
+def test_a_run_that_was_stopped_resumes_as_it_would_have_gone_on(name, tmp_path):
+    """Each has two epochs of three, and beside it the curve of the undisturbed run."""
+    archive = Path(__file__).with_name("format-1-unfinished.tar.xz")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    config = jaxtrip.Recommender(tmp_path / name).workdir.config
+    model = jaxtrip.train(tmp_path / "train.parquet", config, refit=False, workdir=tmp_path / name)
+    assert "resuming from epoch 2 of 3" in (tmp_path / name / "train.log").read_text()
+    expected = pd.read_csv(tmp_path / f"{name}.curve.csv")
+    np.testing.assert_allclose(model.workdir.curve(0)["loss"], expected["loss"], rtol=1e-4)
+
+
+def test_a_run_of_format_1_reads_as_it_did(stored, tmp_path):
+    """Then, users did not keep sessions apart, and any number was a time."""
+    clicks = pd.DataFrame({"session_id": 1, "user_id": [*"aabb"], "item_id": [1, 2, 3, 4]})
+    clicks = clicks.assign(timestamp=[5, 6, 7, 8])
+    assert hotels.load(stored / "als").recommend(clicks)["session_id"].unique().tolist() == [1]
+    log = pd.read_parquet(stored / "log.input.parquet")[:4]
+    log = log.assign(session_id=1, user_id=[*"aabb"])
+    found = jaxtrip.Recommender(stored / "log").recommend(log)
+    assert found["session_id"].unique().tolist() == [1]
 
 
 @pytest.mark.parametrize("load", [jaxtrip.Recommender.load, hotels.load])

@@ -7,18 +7,18 @@ import math
 import numpy as np
 import pytest
 
-from jaxtrip.core.sparse import largest
-from jaxtrip.trips import baselines
-from jaxtrip.trips.counts import History, Tallies, routes_of
-from jaxtrip.trips.questions import final_stays
+from jaxtrip.core.numerics.sparse import top_per_row
+from jaxtrip.trips.evaluation import baselines
+from jaxtrip.trips.inputs.prefixes import final_prefixes
+from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
 
 FOLD, K = 2, 10
 
 
 class Plainly:
     def __init__(self, dataset):
-        trips = [list(own) for own in np.split(dataset.items, dataset.stays.starts[1:])]
-        self.trips = [own for own, fold in zip(trips, dataset.folds, strict=True) if fold != FOLD]
+        trips = [list(trip) for trip in np.split(dataset.items, dataset.stays.starts[1:])]
+        self.trips = [trip for trip, fold in zip(trips, dataset.folds, strict=True) if fold != FOLD]
         self.stays = collections.Counter(itertools.chain(*self.trips))
         self.country = dict(dataset.codes[:, :2])
 
@@ -33,15 +33,15 @@ class Plainly:
         scores = collections.Counter(self.transitions(given))
         for age, item in enumerate(reversed(given)):
             together = self._shares(
-                other for own in self.trips if item in own for other in set(own)
+                other for trip in self.trips if item in trip for other in set(trip)
             )
             scores.update({other: 0.8**age * share for other, share in together.items()})
         return scores
 
     def session_knn(self, given):
         scores = collections.Counter()
-        for own in map(set, self.trips):
-            scores.update(dict.fromkeys(own, len(own & set(given)) / math.sqrt(len(own))))
+        for trip in map(set, self.trips):
+            scores.update(dict.fromkeys(trip, len(trip & set(given)) / math.sqrt(len(trip))))
         return scores
 
     def booking_rule(self, given):
@@ -63,23 +63,23 @@ class Plainly:
 )
 def test_ranks_follow_the_definition(dataset, name, monkeypatch):
     monkeypatch.setattr(baselines, "_NEIGHBOURS", 10_000)
-    monkeypatch.setattr(baselines, "_QUESTIONS_AT_ONCE", 16)
-    plainly, questions = Plainly(dataset), final_stays(dataset.stays)[dataset.folds == FOLD]
+    monkeypatch.setattr(baselines, "_PREFIXES_AT_ONCE", 16)
+    plainly, prefixes = Plainly(dataset), final_prefixes(dataset.stays)[dataset.folds == FOLD]
     lists = [
         plainly.ranked(getattr(plainly, name)(list(dataset.items[first:end])))
-        for first, end in zip(questions.first, questions.following, strict=True)
+        for first, end in zip(prefixes.first, prefixes.following, strict=True)
     ]
-    history = History.of(questions, dataset.codes, dataset.features)
-    tallies = Tallies(routes_of(dataset), [FOLD])
+    history = PrefixStays.of(prefixes, dataset.codes, dataset.features)
+    counts = CountTables(dataset.stay_table(), [FOLD])
     for place in range(1, K + 2):
-        answers = np.array([own[place - 1] for own in lists])
+        answers = np.array([ranked[place - 1] for ranked in lists])
         assert (
-            baselines.baseline_ranks(tallies, history, answers, K)[name] == place % (K + 1)
+            baselines.baseline_ranks(counts, history, answers, K)[name] == place % (K + 1)
         ).all()
-    unseen = np.full(len(lists), np.flatnonzero(tallies.stays == 0)[-1])
-    assert not baselines.baseline_ranks(tallies, history, unseen, 1000)[name].any()
+    unseen = np.full(len(lists), np.flatnonzero(counts.stays == 0)[-1])
+    assert not baselines.baseline_ranks(counts, history, unseen, 1000)[name].any()
 
 
 def test_largest_keeps_each_rows_best():
     matrix = baselines.csr_array(np.array([[0.5, 3, 0, 0.5], [0, 0, 0, 0], [0, 0, 7, 0]], "f"))
-    assert largest(matrix, 2).toarray().tolist() == [[0.5, 3, 0, 0], [0] * 4, [0, 0, 7, 0]]
+    assert top_per_row(matrix, 2).toarray().tolist() == [[0.5, 3, 0, 0], [0] * 4, [0, 0, 7, 0]]

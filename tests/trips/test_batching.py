@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 from jaxtrip import Config
-from jaxtrip.trips.batching import Batcher
-from jaxtrip.trips.config import LONGEST_CONTEXT
-from jaxtrip.trips.folds import deal_folds
-from jaxtrip.trips.loss import position_weights
+from jaxtrip.trips.config import MAX_CONTEXT
+from jaxtrip.trips.inputs.batching import Batcher
+from jaxtrip.trips.inputs.folds import stratified_folds
+from jaxtrip.trips.model.examples import position_weights
 
 
 def random_trips(seed, count=3000):
     rng = np.random.default_rng(seed)
     lengths = np.append(rng.geometric(rng.uniform(0.15, 0.6), count), rng.integers(30, 900))
-    return np.cumsum(lengths + 1) - lengths - 1, lengths, deal_folds(lengths, seed)
+    return np.cumsum(lengths + 1) - lengths - 1, lengths, stratified_folds(lengths, seed)
 
 
 def batches(batcher, fold, epoch):
@@ -30,8 +30,8 @@ def test_folds_are_stratified_by_length(seed):
     for length in np.unique(lengths):
         assert np.ptp(np.bincount(folds[lengths == length], minlength=10)) <= 1
     assert np.ptp(np.bincount(folds)) <= 1
-    assert (folds == deal_folds(lengths, seed)).all()
-    assert (folds != deal_folds(lengths, seed + 1)).mean() > 0.8
+    assert (folds == stratified_folds(lengths, seed)).all()
+    assert (folds != stratified_folds(lengths, seed + 1)).mean() > 0.8
 
 
 @pytest.mark.parametrize("mode", ["many_to_many", "many_to_one"])
@@ -52,7 +52,7 @@ def test_an_epoch_holds_every_training_target_once(seed, mode):
         assert (batch.current[1:] == batch.following[:-1])[goes_on].all()
         begins = batch.current[(batch.position == 0) & (batch.current >= 0)]
         assert np.isin(begins[begins < starts[-1]], starts).all()  # The last may be in pieces.
-        assert len(batch.current) <= LONGEST_CONTEXT
+        assert len(batch.current) <= MAX_CONTEXT
 
 
 def test_batches_are_even_nearly_full_and_new_every_epoch():
@@ -81,7 +81,7 @@ def test_sorted_batches_hold_neighbouring_lengths_and_every_target_once():
     lengths = np.random.default_rng(0).integers(1, 5, 400)
     starts, folds = np.cumsum(lengths + 1) - lengths - 1, np.full(400, 10)
     batcher = Batcher(starts, lengths, folds, Config(batching="sorted", batch_size=20))
-    rows = [own for stack, count in batcher.epoch(0, 1) for own in stack.current[:count]]
-    assert max(np.ptp((own >= 0).sum(axis=0)) for own in rows) == 1
-    found = np.concatenate([own[own >= 0] for own in rows])
+    rows = [current for stack, count in batcher.epoch(0, 1) for current in stack.current[:count]]
+    assert max(np.ptp((current >= 0).sum(axis=0)) for current in rows) == 1
+    found = np.concatenate([current[current >= 0] for current in rows])
     assert len(found) == len(set(found)) == lengths.sum()

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from jaxtrip import Config
-from jaxtrip.core.devices import Grid
-from jaxtrip.core.softmax import Blocking
-from jaxtrip.trips.batching import Shape
-from jaxtrip.trips.crossval import CrossValidator
-from jaxtrip.trips.features import PAPER_FEATURES
-from jaxtrip.trips.model import TripModel
-from jaxtrip.trips.plan import plan_for
-from jaxtrip.trips.step import Stepper
+from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.runs.devices import FoldGrid
+from jaxtrip.trips.inputs.batching import BatchShape
+from jaxtrip.trips.inputs.features import PAPER_FEATURES
+from jaxtrip.trips.model.extensions import build_model
+from jaxtrip.trips.training.crossval import CrossValidator
+from jaxtrip.trips.training.device_plan import plan_for
+from jaxtrip.trips.training.step import TrainStep
 from tests.helpers import TINY, assert_trees_close
 
 
@@ -29,7 +29,7 @@ def test_fold_3_is_the_same_alone_under_vmap_and_under_pmap(dataset):
     for folds, devices in (([1, 3, 8], 1), (list(range(10)), 4)):
         together = one_epoch(dataset, folds, devices)
         # Adam's moments are raw gradients, so they would show a scaling that the weights hide.
-        assert_trees_close(together[3].moments, alone.moments, rtol=1e-3, atol=1e-6)
+        assert_trees_close(together[3].adam, alone.adam, rtol=1e-3, atol=1e-6)
         assert_trees_close(together[3].params, alone.params, atol=1e-4)
         assert together[3].loss == pytest.approx(alone.loss, rel=1e-5)
         assert not np.allclose(together[1].params["item"], alone.params["item"], atol=0.01)
@@ -40,16 +40,16 @@ def test_fold_3_is_the_same_alone_under_vmap_and_under_pmap(dataset):
     [(10, 4, 10, (4, 3)), (10, 1, 4, (1, 4)), (10, 8, 1, (5, 1)), (1, 4, 10, (1, 1))],
 )
 def test_grids(folds, devices, most, expected):
-    grid = Grid.for_folds(folds, range(devices), most)
+    grid = FoldGrid.for_folds(folds, range(devices), most)
     assert (len(grid.devices), grid.per_device) == expected
 
 
-def test_a_sampled_fold_is_the_same_in_company_and_moves_only_rows_it_touched(dataset):
+def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(dataset):
     config = dataclasses.replace(TINY, softmax="sampled", negatives=8, tied=False)
     alone = one_epoch(dataset, [3], 1, config)[3]
     assert_trees_close(one_epoch(dataset, [1, 3], 1, config)[3].params, alone.params, atol=2e-3)
-    stepper = Stepper(TripModel(config, dataset.features, dataset.sizes), Blocking(), 1)
-    start = jax.jit(stepper.initial_state)(3).params["decoder"]
+    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking(), 1)
+    start = jax.jit(step.initial_state)(3).params["decoder"]
     moved = (alone.params["decoder"] != start).any(axis=1)
     trained_on = dataset.counts(3)["item"][1:] > 0
     assert moved[1:][trained_on].mean() > 0.9
@@ -63,8 +63,8 @@ def test_a_sampled_fold_is_the_same_in_company_and_moves_only_rows_it_touched(da
 def test_the_plan_follows_the_devices_memory(gigabytes, cities, fewest, most):
     stats = {"bytes_limit": gigabytes << 30, "bytes_in_use": 0}
     device = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
-    model = TripModel(Config(), PAPER_FEATURES, (cities, *[100] * 9))
-    plan = plan_for(model, [Shape(12, 88, 1000, 1056)], device)
+    model = build_model(Config(), PAPER_FEATURES, (cities, *[100] * 9))
+    plan = plan_for(model, [BatchShape(12, 88, 1000, 1056)], device)
     assert fewest <= plan.folds_per_device <= most
     assert plan.blocking.dtype == "float32"
 

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -5,10 +6,11 @@ from jaxtrip import Config
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS
 from jaxtrip.data.stays import read_stays
-from jaxtrip.trips.dataset import load_dataset
-from jaxtrip.trips.features import PAPER_FEATURES, features_for
-from jaxtrip.trips.folds import NEVER_HELD_OUT
-from jaxtrip.trips.model import gather_inputs
+from jaxtrip.trips.inputs.dataset import load_dataset
+from jaxtrip.trips.inputs.encoding import encode, fit_vocabularies, known_to_end_trip
+from jaxtrip.trips.inputs.features import PAPER_FEATURES, features_for
+from jaxtrip.trips.inputs.folds import NEVER_HELD_OUT
+from jaxtrip.trips.model.weights import gather_features
 from tests.helpers import bookings
 
 
@@ -22,10 +24,11 @@ def test_the_fourteen_features_by_hand():
         device_class=["mobile", "tablet"],
     )
     stays = read_stays(frame, BOOKINGS)
-    vocabularies = PAPER_FEATURES.fit(stays)
-    codes = PAPER_FEATURES.encode(stays, vocabularies)
-    counts = {name: np.ones(len(own), int) for name, own in vocabularies.items()}
-    inputs = gather_inputs(PAPER_FEATURES, counts, codes[None, :1], codes[None, 1:2])[0][0, 0]
+    vocabularies = fit_vocabularies(PAPER_FEATURES, stays)
+    codes = encode(PAPER_FEATURES, stays, vocabularies)
+    counts = {name: np.ones(len(values), int) for name, values in vocabularies.items()}
+    current, following = jnp.asarray(codes[:2, None, None])
+    inputs = gather_features(PAPER_FEATURES, counts, current, following)[0][0, 0]
     named = zip(PAPER_FEATURES.inputs, np.asarray(inputs), strict=True)
     assert [vocabularies[name].decode(code) for name, code in named] == [
         *("11", "A", "C", "5", "mobile", "3", "12", "2016", "2"),
@@ -35,9 +38,9 @@ def test_the_fourteen_features_by_hand():
 
 def test_unseen_values_are_unknown(dataset):
     stays = read_stays(bookings({"t": ["Atlantis"]}, start="2030-01-01"), BOOKINGS)
-    codes = PAPER_FEATURES.encode(stays, dataset.vocabularies)[0]
-    assert (codes[PAPER_FEATURES.places(("item", "hotel_country", "year"))] == UNKNOWN).all()
-    assert (codes[PAPER_FEATURES.places(("device", "month"))] != UNKNOWN).all()
+    codes = encode(PAPER_FEATURES, stays, dataset.vocabularies)[0]
+    assert (codes[PAPER_FEATURES.indices(("item", "hotel_country", "year"))] == UNKNOWN).all()
+    assert (codes[PAPER_FEATURES.indices(("device", "month"))] != UNKNOWN).all()
 
 
 def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder, dataset):
@@ -52,8 +55,23 @@ def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder,
 def test_only_a_trips_real_last_stay_is_marked_as_its_end(folder):
     both = load_dataset(folder, Config(ends_trip=True))
     last_rows = both.stays.starts + both.stays.lengths - 1
-    marked = np.flatnonzero(both.features.ends_trip(both.codes))
+    marked = np.flatnonzero(known_to_end_trip(both.features, both.codes, both.vocabularies))
     assert marked.tolist() == last_rows[both.folds != NEVER_HELD_OUT].tolist()
+
+
+def test_the_calendar_by_hand():
+    frame = bookings({"a": [1, 2, 3], "b": [1]}).assign(
+        checkin=["2016-12-29", "2017-01-03", "2017-03-01", "2017-01-04"],
+        checkout=["2016-12-31", "2017-01-08", "2017-03-06", "2017-01-05"],  # Sat, Sun, Mon, Thu.
+    )
+    stays, features = read_stays(frame, BOOKINGS), features_for(BOOKINGS, Config(calendar=True))
+    vocabularies = fit_vocabularies(features, stays)
+    codes = encode(features, stays, vocabularies)[:-1]
+    assert features.current == PAPER_FEATURES.current
+    assert {
+        name: vocabularies[name].decode(codes[:, features.index(name)]).tolist()
+        for name in set(features.following) - set(PAPER_FEATURES.following)
+    } == {"checkout_weekday": ["5", "6", "0", "3"], "trip_days": ["0", "5", "30", "0"]}
 
 
 def test_an_earlier_trip_is_the_users_own_and_over():
@@ -65,7 +83,7 @@ def test_an_earlier_trip_is_the_users_own_and_over():
     )
     stays = read_stays(frame, BOOKINGS_WITH_USERS)
     features = features_for(stays.schema, Config(earlier_trips=True))
-    vocabularies = features.fit(stays)
-    codes = features.encode(stays, vocabularies)[stays.starts, features.places(("earlier_city",))]
+    vocabularies = fit_vocabularies(features, stays)
+    codes = encode(features, stays, vocabularies)[stays.starts, features.indices(("earlier_city",))]
     found = dict(zip(stays.trip_ids, vocabularies["earlier_city"].decode(codes), strict=True))
     assert found == {"first": None, "overlapping": None, "later": "4", "stranger's": None}

@@ -2,17 +2,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jaxtyping import TypeCheckError
 
 from jaxtrip import Config
-from jaxtrip.core.sampling import Proposal
-from jaxtrip.core.softmax import Blocking
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.trips.head import RevisitShift
-from jaxtrip.trips.loss import Rivals, loss, make_examples
-from jaxtrip.trips.model import offered_items
-from tests.helpers import assert_trees_close, batch_of, random_model
+from jaxtrip.trips.model.attention import RevisitShift
+from jaxtrip.trips.model.network import ManyToManyRNN
+from jaxtrip.trips.model.weights import offered_items
+from tests.helpers import (
+    assert_trees_close,
+    batch_of,
+    examples_of,
+    first_trips,
+    random_model,
+    summed_loss_and_gradient,
+)
 
-NO_FOLD = -1
 MODELS = {
     "gru": Config(width=16),
     "lstm": Config(cell="lstm", width=16),
@@ -21,32 +26,22 @@ MODELS = {
 }
 
 
-def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
-    counts = jax.tree.map(jnp.asarray, dataset.counts(fold))
-    codes = jnp.asarray(dataset.codes if codes is None else codes)
-    return make_examples(model, counts, jnp.ones(64), codes, batch, key)
-
-
-def summed_loss_and_gradient(model, params, dataset, batch, rivals=None):
-    rivals = rivals or Rivals(offered_items(dataset.counts(NO_FOLD)).astype("f"))
-    examples = examples_of(model, dataset, batch)
-    function = jax.jit(jax.value_and_grad(loss), static_argnums=(1, 4))
-    return function(params, model, examples, rivals, Blocking(32), None)
-
-
 def logits_of(model, params, dataset, batch, codes=None):
-    steps = examples_of(model, dataset, batch, codes).steps
-    return np.asarray(jax.jit(plain_logits, static_argnums=0)(model, params, steps))
+    examples = examples_of(model, dataset, batch, codes)
+    return np.asarray(jax.jit(model.apply)({"params": params}, examples.codes, examples.position))
 
 
-def plain_logits(model, params, steps):
-    vectors, visited, shifts = model.apply({"params": params}, steps)
-    shifted = jnp.einsum("trs,trsi->tri", shifts, jax.nn.one_hot(visited, model.sizes[0]))
-    return (vectors @ model.decoder_table(params).T + shifted).at[..., UNKNOWN].set(0)
-
-
-def first_trips(dataset, count):
-    return list(zip(dataset.stays.starts[:count], dataset.stays.lengths[:count] - 1, strict=True))
+def test_the_papers_module_by_itself_gives_tied_logits_at_every_step(dataset):
+    model = ManyToManyRNN(Config(width=8), dataset.features, dataset.sizes)
+    codes, position = jnp.ones((3, 2, 14), int), jnp.array([[0, 0], [1, 1], [2, 0]])
+    logits, variables = jax.jit(model.init_with_output)(jax.random.key(0), codes, position)
+    assert logits.shape == (3, 2, dataset.sizes[0])
+    # City 5 is no input, so doubling its row of the one city table doubles only its logits.
+    params = variables["params"] | {"item": variables["params"]["item"].at[5].multiply(2)}
+    doubled = jax.jit(model.apply)({"params": params}, codes, position)
+    np.testing.assert_allclose(doubled, logits.at[..., 5].multiply(2), atol=1e-7)
+    with pytest.raises(TypeCheckError):  # The tests do check shapes.
+        model.apply(variables, codes, position[:2])
 
 
 @pytest.mark.parametrize(
@@ -58,8 +53,8 @@ def first_trips(dataset, count):
     ],
 )
 def test_logits_loss_and_gradients_agree_with_pytorch(dataset, cell, tied, merge):
-    torch = pytest.importorskip("torch", reason="the parity test needs PyTorch")
-    from experiments.torch_reference import PaperModel, pad_trips
+    torch = pytest.importorskip("torch", reason="the parity test needs PyTorch: the parity extra")
+    from experiments.benchmarks.torch_reference import PaperModel, pad_trips
 
     model, params = random_model(dataset, Config(cell=cell, tied=tied, merge=merge, width=24))
     reference = PaperModel(dataset.sizes, cell, tied, merge, width=24).eval()
@@ -78,7 +73,7 @@ def test_logits_loss_and_gradients_agree_with_pytorch(dataset, cell, tied, merge
         return array.T if path[-1].key == "kernel" else array
 
     for path, value in jax.tree.leaves_with_path(params):
-        twin(path).data.copy_(torch.from_numpy(oriented(path, value)))
+        twin(path).data.copy_(torch.from_numpy(np.array(oriented(path, value))))
     assert len(jax.tree.leaves(params)) == len(list(reference.parameters()))
 
     stays = dataset.stays
@@ -111,9 +106,9 @@ def test_many_to_many_equals_every_prefix_run_many_to_one(dataset, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_prediction_sees_only_its_own_past(dataset, name):
     model, params = random_model(dataset, MODELS[name])
-    before, own, beside = first_trips(dataset, 3)
-    batch = batch_of([[before, own], [beside]])
-    current = own[0] + 1
+    before, trip, beside = first_trips(dataset, 3)
+    batch = batch_of([[before, trip], [beside]])
+    current = trip[0] + 1
     other = np.where(dataset.codes == 1, 2, 1).clip(max=np.array(dataset.sizes) - 1)
 
     def prediction(*changed):
@@ -122,40 +117,12 @@ def test_a_prediction_sees_only_its_own_past(dataset, name):
             codes[cells] = other[cells]
         return logits_of(model, params, dataset, batch, codes)[before[1] + 1, 0]
 
-    earlier_trip, later_stays_and_trips = np.s_[: own[0]], np.s_[current + 2 :]
+    earlier_trip, later_stays_and_trips = np.s_[: trip[0]], np.s_[current + 2 :]
     target_and_its_country = np.s_[current + 1, :2]
     unchanged = prediction(earlier_trip, later_stays_and_trips, target_and_its_country)
     np.testing.assert_array_equal(unchanged, prediction())
-    for seen in (np.s_[own[0], 0], np.s_[current, 0], np.s_[current + 1, 2:]):
+    for seen in (np.s_[trip[0], 0], np.s_[current, 0], np.s_[current + 1, 2:]):
         assert np.abs(prediction(seen) - prediction()).max() > 1e-3
-
-
-def test_a_sample_of_everything_gives_the_exact_loss_and_gradient(dataset):
-    """Every target is then an accidental hit, and would count twice if it were not masked."""
-    model, params = random_model(dataset, Config(width=16))
-    size, batch = dataset.sizes[0], batch_of([first_trips(dataset, 5)])
-    items, mass = Proposal.of_counts(dataset.counts(NO_FOLD)["item"], size).draw(
-        jax.random.key(0), size
-    )
-    sampled = summed_loss_and_gradient(model, params, dataset, batch, Rivals(mass, items))
-    exact = summed_loss_and_gradient(model, params, dataset, batch)
-    assert_trees_close(sampled, exact, rtol=1e-5, atol=1e-5)
-
-
-def test_the_loss_with_shifted_revisits_equals_the_plain_one(dataset):
-    model, params = random_model(dataset, MODELS["best"])
-    trips = first_trips(dataset, 12)
-    batch = batch_of([trips[:5], trips[5:]])
-    batch = batch._replace(scored=np.append(batch.scored, -1))
-    examples = examples_of(model, dataset, batch)
-
-    def plain(params):
-        logits = plain_logits(model, params, examples.steps).reshape(-1, model.sizes[0])
-        chances = jax.nn.log_softmax(logits[examples.slots, 1:])
-        return -examples.weights @ chances[np.arange(len(chances)), examples.targets - 1]
-
-    ours = summed_loss_and_gradient(model, params, dataset, batch)
-    assert_trees_close(ours, jax.jit(jax.value_and_grad(plain))(params), rtol=1e-4, atol=1e-4)
 
 
 def test_each_visited_item_is_shifted_once_at_its_latest_visit():
@@ -175,7 +142,7 @@ def test_training_shows_every_feature_as_unknown_but_never_a_target(dataset):
     model, _ = random_model(dataset, Config())
     batch = batch_of([[trip] for trip in first_trips(dataset, 400)])
     examples = examples_of(model, dataset, batch, key=jax.random.key(0))
-    unknown = np.asarray(examples.steps.codes)[batch.current >= 0] == UNKNOWN
+    unknown = np.asarray(examples.codes)[batch.current >= 0] == UNKNOWN
     assert (unknown[:, :9].mean(axis=0) > 0.002).all()
     assert (unknown[:, :9].mean(axis=0) < 0.05).all()
     assert unknown[:, 9:].all(axis=1).mean() == pytest.approx(0.1, abs=0.03)
@@ -186,7 +153,7 @@ def test_what_only_held_out_trips_hold_is_unknown_to_the_fold(dataset):
     model, _ = random_model(dataset, Config())
     trained_on = set(dataset.items[dataset.fold_of_row != 0])
     batch = batch_of([[trip] for trip in first_trips(dataset, 500)])
-    shown = examples_of(model, dataset, batch, fold=0).steps.codes[..., 0]
+    shown = examples_of(model, dataset, batch, fold=0).codes[..., 0]
     assert set(dataset.items) > trained_on
     assert set(np.ravel(shown)) <= trained_on | {UNKNOWN}
     assert set(np.flatnonzero(offered_items(dataset.counts(0)))) == trained_on

@@ -6,7 +6,7 @@ import scipy.special
 
 import jaxtrip
 from jaxtrip import JaxtripError
-from jaxtrip.trips.model import Steps
+from jaxtrip.trips.model.extensions import build_model
 from tests.helpers import bookings
 
 
@@ -34,23 +34,22 @@ def test_the_whole_catalogue_sums_to_one_and_more_is_refused(world, trained):
 def test_without_a_concealed_row_nothing_is_known_of_the_next_stay(world, one_fold):
     stay = world.train.iloc[:1]
     workdir = one_fold.workdir
-    vocabularies, weights = workdir.vocabularies(), workdir.restore(0, "model")["model"]
+    vocabularies, weights = workdir.vocabularies(), workdir.weights(0)
     day = stay["checkin"].iloc[0]
     values = stay[["city_id", "hotel_country", "booker_country", "affiliate_id", "device_class"]]
     values = [*values.iloc[0], day.day_of_week, day.month, day.year]
     values.append((stay["checkout"].iloc[0] - day).days)
     named = zip(workdir.features.current, values, strict=True)
     codes = [vocabularies[name].values.get_loc(str(value)) + 1 for name, value in named] + [0] * 5
-    steps = Steps(np.array([[codes]]), np.zeros((1, 1), int))
-    query = jax.jit(workdir.model(vocabularies).apply)(
-        {"params": weights["params"]}, steps
-    ).vectors[0, 0]
-    logits = (weights["params"]["item"] @ query)[weights["counts"]["item"] > 0]
+    model = build_model(workdir.config, workdir.features, tuple(map(len, vocabularies.values())))
+    inputs = np.array([[codes]]), np.zeros((1, 1), int)
+    logits = jax.jit(model.apply)({"params": weights.params}, *inputs)[0, 0]
+    logits = logits[weights.counts["item"] > 0]
     expected = np.sort(scipy.special.softmax(logits))[::-1][:4]
     np.testing.assert_allclose(one_fold.recommend(stay)["probability"], expected, rtol=1e-4)
 
 
-def test_a_trip_is_predicted_alike_in_any_company(world, trained):
+def test_a_trip_is_predicted_alike_alone_and_among_others(world, trained):
     trip = world.test[world.test["utrip_id"] == world.truth["utrip_id"][7]]
     odd = bookings({"unknown cities": ["x", "y"], "no history": [0], "long": [1, 2] * 150})
     together = trained.recommend(pd.concat([world.test, odd]).astype({"city_id": "str"}))
@@ -58,8 +57,8 @@ def test_a_trip_is_predicted_alike_in_any_company(world, trained):
         len(world.truth) + 3
     )
     alone = trained.recommend(trip.astype({"city_id": "str"}))
-    own = together[together["utrip_id"] == trip["utrip_id"].iloc[0]].reset_index(drop=True)
-    pd.testing.assert_frame_equal(own, alone, rtol=1e-4)
+    among_others = together[together["utrip_id"] == trip["utrip_id"].iloc[0]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(among_others, alone, rtol=1e-4)
 
 
 def test_stays_after_the_concealed_one_are_not_used(trained):
@@ -74,7 +73,7 @@ def test_evaluate_equals_the_score_of_predict(world, trained):
     scored = jaxtrip.score(jaxtrip.as_submission(trained.recommend(world.test)), world.truth)
     assert not any(report.left_out.values())
     assert vars(report.scores["model"]).items() <= scored.items()
-    assert sum(own["model"].targets for own in report.by_length.values()) == len(world.truth)
+    assert sum(group["model"].targets for group in report.by_length.values()) == len(world.truth)
 
 
 def test_live_and_every_prefix_equal_predicting_from_a_cut_file(world, trained):
@@ -96,7 +95,7 @@ def test_live_and_every_prefix_equal_predicting_from_a_cut_file(world, trained):
 
 
 def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
-    trips = sum(trained.workdir.data["held_out"])
+    trips = sum(trained.workdir.data.held_out)
     renamed = world.train.assign(utrip_id="new " + world.train["utrip_id"])
     edited = world.train.assign(device_class="watch")
     for frame in (world.train, renamed, edited):
@@ -113,7 +112,7 @@ def test_evaluate_leaves_out_what_the_run_has_seen(world, trained, one_fold):
 def test_a_new_trip_under_an_old_id_is_scored(world, trained):
     reused = bookings({world.train["utrip_id"][0]: [1, 2, "Atlantis"]}, start="2019-01-01")
     scores = trained.evaluate(reused).scores
-    assert {(own.targets, own.accuracy) for own in scores.values()} == {(1, 0)}
+    assert {(row.targets, row.accuracy) for row in scores.values()} == {(1, 0)}
 
 
 def test_a_stranger_who_only_begins_like_a_trained_trip_is_scored(world, trained):

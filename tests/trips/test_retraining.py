@@ -8,12 +8,14 @@ from tensorboardX.proto.event_pb2 import Event
 
 import jaxtrip
 from jaxtrip import JaxtripError
-from jaxtrip.trips.dataset import load_dataset
-from jaxtrip.trips.inheritance import going_on
+from jaxtrip.trips.inputs.dataset import load_dataset
+from jaxtrip.trips.training.warm_start import warm_start_config
 from tests.helpers import TINY, bookings, sessions
 
 
-def test_going_on_keeps_what_was_learned_and_validates_on_new_trips_only(world, one_fold, tmp_path):
+def test_a_warm_start_keeps_what_was_learned_and_validates_on_new_trips_only(
+    world, one_fold, tmp_path
+):
     new = bookings({f"new {n}": [1, "Atlantis"] for n in range(30)}, start="2019-01-01")
     data = pd.concat([world.train[:200], new]).astype({"city_id": "str"})
     still = dataclasses.replace(TINY, epochs=1, learning_rate=1e-9)
@@ -23,7 +25,7 @@ def test_going_on_keeps_what_was_learned_and_validates_on_new_trips_only(world, 
         data["utrip_id"].iloc[199],
     }
     before, after = (
-        own.recommend(world.test.astype({"city_id": "str"}), k=5) for own in (one_fold, model)
+        run.recommend(world.test.astype({"city_id": "str"}), k=5) for run in (one_fold, model)
     )
     kept = after[after["city_id"] != "Atlantis"].groupby("utrip_id")["city_id"].first()
     assert (kept == before.groupby("utrip_id")["city_id"].first()).mean() > 0.9
@@ -32,12 +34,15 @@ def test_going_on_keeps_what_was_learned_and_validates_on_new_trips_only(world, 
         model.evaluate(world.train[200:]).left_out["trained_on"]
         >= world.train[210:]["utrip_id"].nunique() - 1
     )
-    assert (going_on(one_fold.workdir).epochs, going_on(model.workdir)) == (TINY.epochs // 4, still)
+    assert (warm_start_config(one_fold.workdir).epochs, warm_start_config(model.workdir)) == (
+        TINY.epochs // 4,
+        still,
+    )
     assert model.largest_k == one_fold.largest_k + 1
     assert model.items().loc["Atlantis", "stays"] == 30
 
 
-def test_what_cannot_be_gone_on_from_is_named(world, one_fold, tmp_path):
+def test_what_cannot_be_started_from_is_named(world, one_fold, tmp_path):
     given = {"init_from": one_fold.workdir.path, "workdir": tmp_path / "run"}
     with pytest.raises(JaxtripError, match="width must be 16"):
         jaxtrip.train(world.train, jaxtrip.Config(), **given)
@@ -64,8 +69,8 @@ def test_tensorboard_has_the_curve(trained):
         while rest:  # A record is its length, a checksum, the event and a checksum.
             (size,) = struct.unpack("<Q", rest[:8])
             event, rest = Event.FromString(rest[12 : 12 + size]), rest[16 + size :]
-            for own in event.summary.value:
-                found.setdefault(own.tag, {})[event.step] = own.simple_value
+            for scalar in event.summary.value:
+                found.setdefault(scalar.tag, {})[event.step] = scalar.simple_value
     np.testing.assert_allclose(
         pd.Series(found["loss"]).sort_index(), trained.workdir.curve(1)["loss"], rtol=1e-6
     )

@@ -4,13 +4,28 @@ import os
 import shutil
 import subprocess
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxtrip
 from jaxtrip import Config, JaxtripError, Recommender
-from tests.helpers import TINY, bookings, command, flags_of, run_on_one_device
+from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.trips.inputs.dataset import load_dataset
+from jaxtrip.trips.model.extensions import build_model
+from jaxtrip.trips.model.weights import decoder_inputs_at
+from jaxtrip.trips.training.step import FoldConstants, TrainStep, learning_rate_schedule
+from tests.helpers import (
+    TINY,
+    batch_of,
+    bookings,
+    command,
+    examples_of,
+    first_trips,
+    flags_of,
+    run_on_one_device,
+)
 
 
 def contents(path):
@@ -28,7 +43,6 @@ def contents(path):
             "cell": "transformer",
             "layers": 1,
             "batching": "sorted",
-            "country_head": 0.3,
             "learning_rate": 0.002,
         },
     ],
@@ -42,6 +56,46 @@ def test_it_learns_a_return_that_transitions_cannot(settings, tmp_path):
     scores = jaxtrip.train(frame, config, workdir=tmp_path).out_of_fold().scores
     assert scores["model"].accuracy > 0.9
     assert scores["transitions"].accuracy < 0.4
+
+
+def test_the_country_head_learns_the_next_country(tmp_path):
+    """Each of the 12 cities is in one of 3 countries, and trips go on to the next city."""
+    firsts = np.random.default_rng(0).integers(12, size=400)
+    frame = bookings({trip: (first + np.arange(3)) % 12 + 1 for trip, first in enumerate(firsts)})
+    frame["hotel_country"] = frame["city_id"] % 3
+    config = Config(width=16, layers=1, epochs=8, batch_size=32, learning_rate=0.02, country_head=1)
+    params = jax.device_put(
+        jaxtrip.train(frame, config, workdir=tmp_path).workdir.weights(0).params
+    )
+    dataset = load_dataset(frame, config)
+    model = build_model(config, dataset.features, dataset.sizes)
+    examples = examples_of(model, dataset, batch_of([[trip] for trip in first_trips(dataset, 50)]))
+    inputs = decoder_inputs_at(model, params, examples.codes, examples.position, examples.slots)
+    assert len(np.unique(examples.countries)) == 3
+    assert ((inputs.queries @ params["country_head"]).argmax(axis=1) == examples.countries).all()
+
+
+def test_the_one_cycle_schedule_warms_up_and_anneals_to_nothing():
+    config = Config(schedule="one_cycle", epochs=4, learning_rate=0.1)
+    rates = np.asarray(learning_rate_schedule(config, steps_per_epoch=50)(np.arange(1, 201)))
+    np.testing.assert_allclose(rates[:10], np.linspace(0.01, 0.1, 10), rtol=1e-5)
+    assert (np.diff(rates[9:]) < 0).all()
+    assert rates[105] == pytest.approx(0.05, abs=0.001)
+    assert 0 < rates[-1] < 1e-4
+
+
+@pytest.mark.parametrize(("schedule", "rate"), [("constant", 0.1), ("one_cycle", 0.01)])
+def test_the_first_step_moves_each_weight_by_the_scheduled_rate(dataset, schedule, rate):
+    """Adam's first update is the learning rate times the gradient's sign."""
+    config = Config(
+        width=4, layers=1, epochs=4, schedule=schedule, learning_rate=0.1, weight_decay=0
+    )
+    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking(), 50)
+    fold = FoldConstants(0, dataset.counts(0), np.ones(64, "f"), None)
+    before = jax.jit(step.initial_state)(0)
+    after = jax.jit(step.step)(before, fold, dataset.codes, batch_of([first_trips(dataset, 3)]))
+    old, new = (state.params["layer_0"]["from_input"]["bias"] for state in (before, after))
+    np.testing.assert_allclose(abs(new - old), rate, rtol=0.02)
 
 
 def test_a_killed_run_resumes_to_the_same_result(folder, tmp_path):
@@ -67,7 +121,7 @@ def test_what_four_devices_saved_restores_on_one(folder, tmp_path):
     model = jaxtrip.train(
         folder, dataclasses.replace(TINY, epochs=2), fold="all", workdir=tmp_path / "run"
     )
-    assert model.out_of_fold().scores["model"].targets == sum(model.workdir.data["held_out"])
+    assert model.out_of_fold().scores["model"].targets == sum(model.workdir.data.held_out)
     output = tmp_path / "out.csv"
     run_on_one_device(
         "predict", f"--workdir={tmp_path}/run", f"--data={folder}", f"--output={output}"
@@ -104,7 +158,7 @@ def test_another_run_is_refused_and_nothing_changes(world, folder, trained):
 
 
 def test_a_fold_is_trained_by_one_command_at_a_time(folder, trained):
-    with trained.workdir.claiming([1]), pytest.raises(JaxtripError, match="training fold 1"):
+    with trained.workdir.lock([1]), pytest.raises(JaxtripError, match="training fold 1"):
         jaxtrip.train(folder, TINY, fold=1, workdir=trained.workdir.path)
 
 
@@ -166,8 +220,8 @@ def test_workdirs_with_other_features_average_their_probabilities(world, folder,
     third = jaxtrip.train(folder, other, workdir=tmp_path / "other")
     both = Recommender.load(trained.workdir.path, tmp_path / "other")
     two, one, three = (
-        own.recommend(folder, k=60).set_index(["utrip_id", "city_id"])["probability"]
-        for own in (trained, third, both)
+        model.recommend(folder, k=60).set_index(["utrip_id", "city_id"])["probability"]
+        for model in (trained, third, both)
     )
     ours, expected = three.align(((2 * two + one) / 3).dropna(), join="inner")
     assert len(ours) > 3000

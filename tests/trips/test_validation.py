@@ -1,17 +1,17 @@
 import numpy as np
 
-from jaxtrip.trips.scoring import Lists
-from jaxtrip.trips.validation import Validation
+from jaxtrip.trips.inference.scoring import TopK
+from jaxtrip.trips.training.validation import Validation
 
 
 def test_out_of_fold_scores_do_not_gain_from_choosing_among_lucky_epochs(dataset):
     """Every epoch is right by a coin toss, so the honest score is a half."""
     rng, honest, maxima = np.random.default_rng(0), [], []
 
-    def toss(questions, k):
-        items, answers = np.full((len(questions), k), -1), dataset.items[questions.last + 1]
+    def toss(prefixes, k):
+        items, answers = np.full((len(prefixes), k), -1), dataset.items[prefixes.last + 1]
         items[:, 0] = np.where(rng.random(len(answers)) < 0.5, answers, -1)
-        return Lists(items, np.ones_like(items) / np.arange(2, k + 2))
+        return TopK(items, np.ones_like(items) / np.arange(2, k + 2))
 
     for fold in range(10):
         validation = Validation(dataset, fold)
@@ -19,7 +19,9 @@ def test_out_of_fold_scores_do_not_gain_from_choosing_among_lucky_epochs(dataset
             is_best = validation.add_epoch(1.0, toss)
             accuracy = validation.curve()["accuracy"]
             assert is_best == (accuracy.iloc[-1] == accuracy.max())
-        honest.append([(validation.record[name] > 0).mean() for name in ("rank", "live_rank")])
+        honest.append(
+            [(getattr(validation.state, name) > 0).mean() for name in ("rank", "live_rank")]
+        )
         maxima.append(accuracy.max())
     assert np.abs(np.mean(honest, axis=0) - 0.5).max() < 0.06
     assert np.mean(maxima) > 0.62

@@ -8,10 +8,10 @@ from jaxtrip.cli.hotels import shared
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared.define(values, k=False)
+    shared.define_common_flags(values, with_k=False)
     options.define_path(values, "catalog", "The hotels. Those with learned vectors keep them.")
 
 
 def run(values: flags.FlagValues) -> None:
-    counts, sentence = shared.origins(hotels.add(values.workdir, values.catalog))
+    counts, sentence = shared.count_origins(hotels.add(values.workdir, values.catalog))
     options.show(values, {"vectors": counts}, sentence)

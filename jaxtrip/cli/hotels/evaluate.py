@@ -7,10 +7,10 @@ from jaxtrip.cli.hotels import shared
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared.define(values)
-    options.define_path(values, "events", "The sessions to score.")
+    shared.define_common_flags(values)
+    shared.define_events(values, "The sessions to score.")
 
 
 def run(values: flags.FlagValues) -> None:
-    report = shared.load(values).evaluate(values.events, values.k)
+    report = shared.load_model(values).evaluate(values.events, values.k)
     options.show(values, report.as_json(), report)

@@ -1,7 +1,7 @@
 """Fits hotel vectors by one of the methods."""
 
-import dataclasses
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from absl import flags
@@ -9,10 +9,11 @@ from absl import flags
 from jaxtrip import hotels
 from jaxtrip.cli import options
 from jaxtrip.cli.hotels import shared
-from jaxtrip.hotels.config import METHODS, method_named
+from jaxtrip.core.settings import SettingInfo, describe_settings
+from jaxtrip.hotels.config import METHODS, MethodName, method_named
 
 _DEMO_NOTICE = "This is a demo on a generated world, which says nothing of accuracy on real data."
-_SUGGESTIONS = {"concepts": ["search", "--concept=beach"], "queries": ["complete", "--query=ski"]}
+_MAX_METHODS_IN_HEADING = 2
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -29,17 +30,12 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_json(values)
     saving = "The least time between two saves of progress."
     flags.DEFINE_float("checkpoint_seconds", 30, saving, lower_bound=0, flag_values=values)
-    for fields in _settings().values():
-        methods_by_default: dict[object, list[str]] = {}
-        for method, field in fields.items():
-            methods_by_default.setdefault(field.default, []).append(method)
-        defaults = "; ".join(
-            f"{default}" + f" for {', '.join(own)}" * (len(own) < len(METHODS))
-            for default, own in methods_by_default.items()
-        )
-        field = next(iter(fields.values()))
-        options.define_field(values, field, None, f" Default: {defaults}.")
-    options.define_config(values, hotels.EventColumns)
+    for by_method in _settings().values():
+        first = next(iter(by_method.values()))
+        # The flag has no default, since that depends on the method.
+        remark = f" Default: {_describe_defaults(by_method)}."
+        options.define_setting(values, first, None, remark, group=_heading(list(by_method)))
+    options.define_config(values, hotels.EventColumns, group="columns of the events")
 
 
 def run(values: flags.FlagValues) -> None:
@@ -64,26 +60,54 @@ def run(values: flags.FlagValues) -> None:
         workdir=workdir,
         checkpoint_seconds=values.checkpoint_seconds,
     )
-    counts, sentence = shared.origins(model)
+    counts, sentence = shared.count_origins(model)
     figures = {"workdir": str(workdir), "method": config.name, "demo": is_demo, "vectors": counts}
     lines = [f"Fitted {config.name} into {workdir}. {sentence}"]
-    if model.fitted.ranking:
+    if model.fitted.ranker is not None:
         lines.append("A ranker was fitted to the lists shown.")
     if is_demo:
         demo.write(tables, workdir)
         lines += ["", _DEMO_NOTICE, str(model.evaluate(tables["test"]))]
     events = demo.held_out(workdir) if is_demo else values.events
-    command, *rest = _SUGGESTIONS.get(
-        config.name, ["recommend", f"--events={events}", "--output=recommendations.csv"]
-    )
-    suggestion = shlex.join(["jaxtrip", "hotels", command, f"--workdir={workdir}", *rest])
-    options.show(values, figures, "\n".join([*lines, "", "Next:", f"  {suggestion}"]))
+    lines += ["", "Next:", f"  {_next_command(values, config.name, workdir, events)}"]
+    options.show(values, figures, "\n".join(lines))
 
 
-def _settings() -> dict[str, dict[str, dataclasses.Field]]:
-    """Each setting's field in each method that has it."""
-    settings: dict[str, dict[str, dataclasses.Field]] = {}
-    for method, config in METHODS.items():
-        for field in dataclasses.fields(config):
-            settings.setdefault(field.name, {})[method] = field
+def _settings() -> dict[str, dict[str, SettingInfo]]:
+    """By the name of each setting, its declaration in each method that has it."""
+    settings: dict[str, dict[str, SettingInfo]] = {}
+    for method, config_type in METHODS.items():
+        for info in describe_settings(config_type):
+            settings.setdefault(info.name, {})[method] = info
     return settings
+
+
+def _heading(methods: list[str]) -> str:
+    """The heading in --help of a setting that these methods have."""
+    if len(methods) == len(METHODS):
+        return "settings of every method"
+    if len(methods) > _MAX_METHODS_IN_HEADING:
+        return "settings of several methods"
+    return f"settings of {' and '.join(methods)}"
+
+
+def _describe_defaults(by_method: Mapping[str, SettingInfo]) -> str:
+    """Such as "64 for als, bpr; 32 for types", or only the value if all methods share it."""
+    methods_by_default: dict[object, list[str]] = {}
+    for method, info in by_method.items():
+        methods_by_default.setdefault(info.default, []).append(method)
+    return "; ".join(
+        str(default) if len(methods) == len(METHODS) else f"{default} for {', '.join(methods)}"
+        for default, methods in methods_by_default.items()
+    )
+
+
+def _next_command(values: flags.FlagValues, method: MethodName, workdir: Path, events: Path) -> str:
+    if method == "concepts":
+        command, arguments = "search", ["--concept=beach"]
+    elif method == "queries":
+        command, arguments = "complete", ["--query=ski"]
+    else:
+        command, arguments = "recommend", [f"--events={events}", "--output=recommendations.csv"]
+        arguments += options.reading_flags(values)
+    return shlex.join(["jaxtrip", "hotels", command, f"--workdir={workdir}", *arguments])

@@ -7,15 +7,16 @@ from jaxtrip.cli.hotels import shared
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared.define(values, k=False)
+    shared.define_common_flags(values, with_k=False)
     options.define_path(values, "output", "The table to write.")
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.data.writing import write_table
+    from jaxtrip.data.io.writing import write_table
 
-    model = shared.load(values)
+    shared.check_output(values)
+    model = shared.load_model(values)
     write_table(model.hotels(), values.output)
-    counts, sentence = shared.origins(model)
+    counts, sentence = shared.count_origins(model)
     figures = {"output": str(values.output), "vectors": counts}
     options.show(values, figures, f"Wrote {values.output}. {sentence}")

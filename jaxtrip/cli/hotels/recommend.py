@@ -8,16 +8,17 @@ from jaxtrip.cli.hotels import shared
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared.define(values)
-    options.define_path(values, "events", "The sessions so far.")
+    shared.define_common_flags(values)
+    shared.define_events(values, "The sessions so far.")
     options.define_path(values, "output", "The table to write.")
     flags.DEFINE_bool("keep_clicked", False, "Offer hotels already clicked too.", values)
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.data.writing import write_table
+    from jaxtrip.data.io.writing import write_table
 
-    model = shared.load(values, values.events)
+    shared.check_output(values, values.events)
+    model = shared.load_model(values)
     found = model.recommend(values.events, values.k, values.keep_clicked)
     write_table(hotels.as_lists(found, values.k), values.output)
     sessions = found.groupby(found.columns[0]).agg({"basis": "first", "rank": "max"})
@@ -30,7 +31,9 @@ def run(values: flags.FlagValues) -> None:
         "unknown_hotels": found.attrs["unknown_hotels"],
         "imputed": int(found["origin"].isin(["neighbours", "attributes"]).sum()),
     }
-    lines = ["Wrote the top {k} for each of {sessions:,} sessions to {output}."]
-    lines += ["{short_lists:,} lists are shorter."] * bool(figures["short_lists"])
-    lines += ["{imputed:,} entries are hotels with imputed vectors."] * bool(figures["imputed"])
-    options.show(values, figures, " ".join(lines).format(**figures))
+    sentences = ["Wrote the top {k} for each of {sessions:,} sessions to {output}."]
+    if figures["short_lists"]:
+        sentences.append("{short_lists:,} lists are shorter.")
+    if figures["imputed"]:
+        sentences.append("{imputed:,} entries are hotels with imputed vectors.")
+    options.show(values, figures, " ".join(sentences).format(**figures))

@@ -8,6 +8,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from jaxtrip.hotels.fitting import shipped_rules
+    from jaxtrip.hotels.methods.registry import shipped_rules
 
     print(shipped_rules(values.method), end="")

@@ -6,7 +6,7 @@ from jaxtrip.cli.hotels import shared
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared.define(values)
+    shared.define_common_flags(values)
     flags.DEFINE_string("concept", None, 'Such as "family friendly".', values)
     flags.DEFINE_string("market", None, "Only its hotels.", values)
     flags.DEFINE_string("hotel", None, "In place of a concept: list this hotel's.", values)
@@ -15,7 +15,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     if (values.concept is None) == (values.hotel is None):
         raise flags.Error("give either --concept or --hotel")
-    model = shared.load(values)
+    model = shared.load_model(values)
     if values.hotel is None:
         shared.show_table(values, model.search(values.concept, values.market, values.k))
     else:

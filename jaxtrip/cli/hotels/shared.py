@@ -7,39 +7,54 @@ from absl import flags
 
 from jaxtrip import hotels
 from jaxtrip.cli import options
-from jaxtrip.hotels.config import K
+from jaxtrip.hotels.config import DEFAULT_K
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jaxtrip.hotels.model.embedding import OriginName
 
-def define(values: flags.FlagValues, k: bool = True) -> None:
+
+def define_common_flags(values: flags.FlagValues, with_k: bool = True) -> None:
+    """Defines --workdir, --json and, for a command that gives lists, --k."""
     options.define_path(values, "workdir", "A fitted hotel model.")
-    if k:
-        options.define_k(values, K)
+    if with_k:
+        options.define_k(values, DEFAULT_K)
     options.define_json(values)
 
 
-def load(values: flags.FlagValues, *inputs: Path | None) -> "hotels.HotelRecommender":
-    """Also refuses, before any work, an --output that is one of the `inputs` or of the workdir."""
-    from jaxtrip.core.files import check_output
-    from jaxtrip.hotels.workdir import files
+def define_events(values: flags.FlagValues, help: str) -> None:
+    """Defines --events for a fitted model to read, and --actions."""
+    options.define_path(values, "events", help)
+    actions = "What action names mean that the fit did not see, such as cart:ignore."
+    flags.DEFINE_list("actions", [], actions, values)
 
-    if "output" in values:
-        check_output(values.output, [*filter(None, inputs), *files(values.workdir)])
-    return hotels.load(values.workdir)
+
+def load_model(values: flags.FlagValues) -> "hotels.HotelRecommender":
+    """Opens --workdir."""
+    model = hotels.load(values.workdir)
+    return model.with_actions(values.actions) if "actions" in values else model
+
+
+def check_output(values: flags.FlagValues, *inputs: Path | None) -> None:
+    """Refuses, before any work, an --output that names no format or would cost the user data."""
+    from jaxtrip.core.runs.outputs import stored_marks
+    from jaxtrip.data.io.writing import check_table_output
+
+    check_table_output(values.output, inputs, stored_marks([values.workdir]))
 
 
 def show_table(values: flags.FlagValues, table: "pd.DataFrame") -> None:
+    """Prints a table without its empty columns or, with --json, as records."""
     records = table.astype(object).where(table.notna(), None).to_dict("records")
     text = table.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
     options.show(values, {"results": records}, text if records else "There are none.")
 
 
-def origins(model: "hotels.HotelRecommender") -> tuple[dict[str, int], str]:
-    """Where the vectors come from, as figures and as a sentence."""
+def count_origins(model: "hotels.HotelRecommender") -> tuple[dict["OriginName", int], str]:
+    """Says where the vectors come from, as figures and as a sentence."""
     found = model.hotels()["origin"].value_counts()
-    wordings = {
+    wordings: dict[OriginName, str] = {
         "learned": "learned",
         "neighbours": "imputed from neighbours",
         "attributes": "imputed from attributes alone",

@@ -1,0 +1,1 @@
+"""What jaxtrip's additions to the paper do for accuracy."""

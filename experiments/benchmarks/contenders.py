@@ -1,0 +1,113 @@
+"""What the speed benchmarks race. Each contender yields a `Turn` of work whenever it is asked.
+
+The first turn warms up: it is where compilation happens. Each contender imports its framework
+itself, so that no process holds the other's memory.
+"""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtrip import Config
+from jaxtrip.trips.inputs.dataset import Dataset
+
+FOLD = 0
+PAPER_BATCH_SIZE = 256
+
+
+class Turn(NamedTuple):
+    """How many targets were trained on, and how long that took."""
+
+    targets: float
+    seconds: float
+
+
+def jaxtrip_turns(dataset: Dataset, config: Config) -> Iterator[Turn]:
+    """The trainer's dispatches, in the trainer's order, making the batches as it goes."""
+    import jax
+
+    from jaxtrip.trips.training.crossval import CrossValidator
+
+    validator = CrossValidator(dataset, config, 1, jax.local_devices()[:1])
+    epochs = (validator.batcher.epoch(FOLD, epoch) for epoch in itertools.count(1))
+    stacks = itertools.chain.from_iterable(epochs)
+    validator.start([FOLD])
+    batch_by_shape = {batch.current.shape: batch for batch, _ in validator.batcher.epoch(FOLD, 0)}
+    started = time.perf_counter()
+    for batch in batch_by_shape.values():
+        validator.dispatch([batch], 0)
+    validator.wait(epoch=1)
+    yield Turn(0, time.perf_counter() - started)
+    while True:
+        started, targets = time.perf_counter(), 0
+        for batch, count in itertools.islice(stacks, len(batch_by_shape)):
+            validator.dispatch([batch], count)
+            targets += int((batch.scored[:count] >= 0).sum())
+        validator.wait(epoch=1)
+        yield Turn(targets, time.perf_counter() - started)
+
+
+def pytorch_turns(
+    dataset: Dataset, tuned: bool = False, batches_per_turn: int = 8
+) -> Iterator[Turn]:
+    """The paper's recipe. `tuned` adds bfloat16, fused AdamW and a compiled decoder."""
+    import torch
+
+    from .torch_reference import PaperModel, pad_trips
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    starts, lengths = dataset.stays.starts, dataset.stays.lengths
+    trained = np.flatnonzero(dataset.folds != FOLD)
+    by_length = trained[np.argsort(lengths[trained], kind="stable")]
+    batches = [
+        pad_trips(dataset.codes, starts[trips], lengths[trips]).to(device)
+        for trips in np.split(by_length, range(PAPER_BATCH_SIZE, len(by_length), PAPER_BATCH_SIZE))
+    ]
+    model = PaperModel(dataset.sizes).to(device)
+    fused = True if tuned else None  # False would also turn off PyTorch's default fast path.
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.01, fused=fused)
+
+    def decode(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(model.decoder(states), targets, ignore_index=0)
+
+    if tuned:
+        decode = torch.compile(decode, dynamic=True, mode="reduce-overhead")
+    # Each turn takes an even spread of the sorted batches, so it has an epoch's mix of lengths.
+    stride = max(len(batches) // batches_per_turn, 1)
+    for offset in itertools.cycle(np.random.default_rng(0).permutation(stride)):
+        chosen = batches[offset::stride]
+        started = time.perf_counter()
+        for stays in chosen:
+            with torch.autocast(device, torch.bfloat16, enabled=tuned):
+                loss = decode(model.states(stays).flatten(0, 1), stays[1:, :, 0].flatten())
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+        loss.item()  # Waits for the device.
+        seconds = time.perf_counter() - started
+        yield Turn(sum(int((stays[1:, :, 0] > 0).sum()) for stays in chosen), seconds)
+
+
+def floor_turns(dataset: Dataset, width: int = 128) -> Iterator[Turn]:
+    """The targets in a second if the decoder's three float32 products were all the work.
+
+    The products run at the better of XLA's rates for a square shape and for the decoder's.
+    """
+    import jax
+
+    repeats, cities = 10, dataset.sizes[0]
+    multiply = jax.jit(lambda left, right: left @ right)
+    shapes = [(2048, 2048, 2048), (1024, cities, width)]
+    pairs = [(jax.numpy.ones((m, k)), jax.numpy.ones((k, n))) for m, k, n in shapes]
+    multiplications_per_target = 3 * cities * width
+    while True:
+        rates = []
+        for left, right in pairs:
+            started = time.perf_counter()
+            jax.block_until_ready([multiply(left, right) for _ in range(repeats)])
+            seconds = time.perf_counter() - started
+            rates.append(repeats * left.size * right.shape[1] / seconds)
+        yield Turn(max(rates) / multiplications_per_target, 1.0)

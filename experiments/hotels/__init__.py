@@ -1,0 +1,1 @@
+"""The hotel methods on real data, beside baselines and other libraries."""

@@ -1,0 +1,67 @@
+"""Exact top-k over the mean scores of an ensemble, in bounded memory."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+_CACHED_SCORES, _MAX_SCORES = 4 << 20, 64 << 20
+_MIN_EFFICIENT_CHUNK, _MAX_CHUNK = 32, 256
+
+
+def query_chunk_size(items: int) -> int:
+    """How many queries to score at once against a catalogue of `items`.
+
+    Their scores stay in cache if the catalogue allows, and otherwise within 256 MB.
+    """
+    preferred = min(max(_CACHED_SCORES // items, _MIN_EFFICIENT_CHUNK), _MAX_CHUNK)
+    return max(min(preferred, _MAX_SCORES // items), 1)
+
+
+def top_k(
+    scores_of: Callable[[PyTree], Array],
+    members: Sequence[PyTree],
+    offered: Bool[Array, " item"],
+    k: int,
+) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
+    """The k highest means of `scores_of(member)`, and their items, best first.
+
+    Ties go to the lower-numbered item. An item that is not `offered` scores minus infinity.
+    """
+    first, *others = (functools.partial(scores_of, member) for member in members)
+    total = jnp.where(offered, 0.0, -jnp.inf)[None] + first()
+    if others:
+        # A real loop: if it were unrolled, XLA would hold every member's scores at once.
+        total = lax.fori_loop(0, len(others), lambda n, sums: sums + lax.switch(n, others), total)
+    sums, items = lax.top_k(total, k)
+    return sums / len(members), items
+
+
+def top_k_padded(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`top_k` of a NumPy array, padded to one of few shapes so that it seldom compiles.
+
+    A list with fewer than k finite scores ends in minus infinity.
+    """
+    count, items = scores.shape
+    shape = padded_sizes(count, 1)[-1], padded_sizes(max(items, k), 256)[-1]
+    padded = np.full(shape, -np.inf, np.float32)
+    padded[:count, :items] = scores
+    values, indices = _top_k_of_one(padded, padded_sizes(k, 16)[-1])
+    return np.asarray(values)[:count, :k], np.asarray(indices)[:count, :k]
+
+
+def padded_sizes(size: int, smallest: int) -> list[int]:
+    """The sizes that `top_k_padded` compiles for, up to the first that holds `size`."""
+    sizes = [smallest]
+    while sizes[-1] < size:
+        sizes.append(4 * sizes[-1])
+    return sizes
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _top_k_of_one(scores: Array, k: int) -> tuple[Array, Array]:
+    return top_k(lambda member: member, [scores], jnp.ones(scores.shape[1], bool), k)

@@ -1,0 +1,1 @@
+"""What a training run needs: a workdir, checkpoints, an epoch loop and devices."""

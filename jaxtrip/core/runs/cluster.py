@@ -1,0 +1,118 @@
+"""Several processes, usually on several machines, that run one command."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.progress import log
+
+_DEVICE_OPTIONS = ("jax_cuda_visible_devices", "jax_rocm_visible_devices")
+_REPLY = "jaxtrip joined: "
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    """The processes that share a run's folds. Each passes its own to `train`.
+
+    Give all three arguments, or none for JAX to read them from Slurm or Open MPI.
+
+    Args:
+        coordinator: HOST:PORT, where HOST is the address of process 0.
+        processes: How many processes there are.
+        process: This one's number, from 0.
+
+    Example:
+        >>> cluster = jaxtrip.Cluster("127.0.0.1:8476", processes=2, process=0)
+        >>> jaxtrip.train(world.train, fold="all", cluster=cluster)  # doctest: +SKIP
+    """
+
+    coordinator: str | None = None
+    processes: int | None = None
+    process: int | None = None
+
+    def __post_init__(self) -> None:
+        if dataclasses.astuple(self) == (None, None, None):
+            return
+        if self.coordinator is None or self.processes is None or self.process is None:
+            raise JaxtripError("coordinator, processes and process go together")
+        if not re.fullmatch(r"\S+:\d{1,5}", self.coordinator):
+            raise JaxtripError(f"coordinator must be HOST:PORT, not {self.coordinator!r}")
+        if not 0 <= self.process < self.processes:
+            raise JaxtripError(f"process must be from 0 to processes - 1, not {self.process}")
+
+
+class ProcessRank(NamedTuple):
+    """This process's place in its cluster."""
+
+    number: int
+    total: int
+
+
+@contextlib.contextmanager
+def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
+    """Waits for the other processes. None of them leaves the block before all reach its end.
+
+    Folds exchange nothing, so no connection is needed afterwards. But JAX has no public way to
+    leave a cluster, and it aborts a member when a peer dies, perhaps in the middle of a save. So
+    a short-lived child process joins the cluster on this one's behalf.
+    """
+    if cluster is None:
+        yield ProcessRank(0, 1)
+        return
+    log.info("waiting for the other processes")
+    command = [sys.executable, "-m", __name__, json.dumps(dataclasses.asdict(cluster))]
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+        ) as child,
+    ):
+        try:
+            reply = next((line for line in child.stdout or () if line.startswith(_REPLY)), None)
+            if reply is None:
+                errors.seek(0)
+                lines = errors.read().splitlines()
+                cause = next((line for line in reversed(lines) if "Error" in line), "no reply")
+                raise JaxtripError(f"cannot join the other processes: {cause[:300]}")
+            number, total, device_options = json.loads(reply.removeprefix(_REPLY))
+            for name, value in device_options.items():  # Slurm gives each task its own GPU.
+                jax.config.update(name, value)
+            yield ProcessRank(number, total)
+            child.communicate()
+        finally:
+            child.kill()
+
+
+def _join_until_stdin_closes(cluster: Cluster) -> None:
+    before = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
+    jax.distributed.initialize(
+        cluster.coordinator,
+        cluster.processes,
+        cluster.process,
+        coordinator_bind_address=cluster.coordinator,
+    )
+    after = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
+    reply = jax.process_index(), jax.process_count(), {} if after == before else after
+    print(f"\n{_REPLY}{json.dumps(reply)}", flush=True)
+    sys.stdin.read()
+    jax.distributed.shutdown()  # It waits for the other processes to call it too.
+
+
+if __name__ == "__main__":
+    _join_until_stdin_closes(Cluster(**json.loads(sys.argv[1])))

@@ -1,0 +1,120 @@
+"""Runs one function for many folds: `vmap` within a device, `pmap` across devices."""
+
+import contextlib
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+import platformdirs
+from jaxtyping import PyTree
+
+from jaxtrip.core.progress import log
+
+_AXIS = "device"
+"""pmap and its inputs share this name. Otherwise its outputs would make it compile again."""
+
+
+@contextlib.contextmanager
+def compilation_cache() -> Iterator[None]:
+    """Keeps compiled programs between commands, unless JAX has been given a cache already.
+
+    Whoever can write to that cache can run code, so it is in the user's cache folder and never in
+    a workdir. JAX keeps the setting after the block, so this is for programs, not for the library.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        folder = platformdirs.user_cache_path("jaxtrip") / "compiled"
+        with contextlib.suppress(OSError):  # Without a writable home, each command compiles anew.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    with warnings.catch_warnings():
+        # An entry that a kill or a full disk cut short is simply compiled again.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        yield
+
+
+def warn_if_gpu_unused(driver: Path = Path("/dev/nvidiactl")) -> None:
+    """Warns if there is an NVIDIA driver but JAX runs on the CPU, unless JAX_PLATFORMS chose it."""
+    if (
+        driver.exists()
+        and not jax.config.values["jax_platforms"]
+        and jax.default_backend() == "cpu"
+    ):
+        log.warning(
+            "This machine has an NVIDIA GPU, but JAX is running on the CPU. "
+            'To use the GPU, run: pip install "jax[cuda12]"'
+        )
+
+
+def has_fast_bfloat16(device: jax.Device) -> bool:
+    """True only for hardware where bfloat16 was measured to be faster: AMD with AVX-512 BF16."""
+    cpuinfo = Path("/proc/cpuinfo")
+    if device.platform != "cpu" or not cpuinfo.exists():
+        return False
+    return {"AuthenticAMD", "avx512_bf16"} <= set(cpuinfo.read_text().split())
+
+
+def free_bytes(device: jax.Device) -> int | None:
+    """An accelerator's unused memory. A CPU does not report any."""
+    stats = device.memory_stats()
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else None
+
+
+@dataclasses.dataclass(frozen=True)
+class FoldGrid:
+    """Places folds on devices. Every mapped array has the leading axes [device, fold]."""
+
+    devices: tuple[jax.Device, ...]
+    per_device: int
+
+    @classmethod
+    def for_folds(
+        cls, count: int, devices: Sequence[jax.Device], max_per_device: int
+    ) -> "FoldGrid":
+        """The smallest grid that trains `count` folds in the fewest rounds."""
+        rounds = math.ceil(count / (len(devices) * max_per_device))
+        per_round = math.ceil(count / rounds)
+        per_device = math.ceil(per_round / len(devices))
+        return cls(tuple(devices[: math.ceil(per_round / per_device)]), per_device)
+
+    @property
+    def size(self) -> int:
+        """How many folds run at once."""
+        return len(self.devices) * self.per_device
+
+    def map(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """Compiles `function(state, per_fold, shared)` for the whole grid. It donates the state."""
+
+        def single_fold(state: PyTree, per_fold: PyTree, shared: PyTree) -> PyTree:
+            # On a CPU, a vmap over one fold makes a step a few percent slower.
+            state, per_fold = jax.tree.map(lambda x: x[0], (state, per_fold))
+            return jax.tree.map(lambda x: x[None], function(state, per_fold, shared))
+
+        over_folds = jax.vmap(function, (0, 0, None)) if self.per_device > 1 else single_fold
+        return jax.pmap(over_folds, _AXIS, devices=self.devices, donate_argnums=0)
+
+    def stack(self, trees: Sequence[PyTree]) -> PyTree:
+        """Puts one tree per fold on the devices. Spare places repeat the last fold."""
+        padded = list(trees) + [trees[-1]] * (self.size - len(trees))
+        shape = (len(self.devices), self.per_device)
+        return self._put(
+            jax.tree.map(lambda *xs: np.stack(xs).reshape(shape + np.shape(xs[0])), *padded)
+        )
+
+    def replicate(self, tree: PyTree) -> PyTree:
+        """Puts a copy on each device."""
+        copies = len(self.devices)
+        return self._put(jax.tree.map(lambda x: np.broadcast_to(x, (copies, *np.shape(x))), tree))
+
+    def unstack(self, tree: PyTree, count: int) -> list[PyTree]:
+        """The first `count` folds' trees, as NumPy copies that outlive a donation."""
+        flat = jax.tree.map(lambda x: np.array(x).reshape(self.size, *x.shape[2:]), tree)
+        return [jax.tree.map(lambda x, fold=fold: x[fold, ...], flat) for fold in range(count)]
+
+    def _put(self, tree: PyTree) -> PyTree:
+        mesh = jax.sharding.Mesh(np.array(self.devices), _AXIS)
+        return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(_AXIS)))

@@ -1,0 +1,62 @@
+"""Matching names as people type them."""
+
+import bisect
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxtrip.core.errors import JaxtripError
+
+_WITHOUT_DECOMPOSITION = str.maketrans("øłđ\N{LATIN SMALL LETTER DOTLESS I}", "oldi")
+_LAST_CHARACTER = "\U0010ffff"
+
+
+def normalize_text(text: str) -> str:
+    """The words of `text` in lower case, without accents or punctuation."""
+    letters = unicodedata.normalize("NFKD", text).casefold().translate(_WITHOUT_DECOMPOSITION)
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(re.findall(r"[^\W_]+", plain))
+
+
+def category_key(text: str) -> str:
+    """What the spellings of one category share: all but letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def find_name(wanted: str, names: Sequence[str], kind: str) -> int:
+    """The index of the one name that matches `wanted`. Otherwise an error lists the nearest."""
+    if wanted in names:
+        return list(names).index(wanted)
+    normalized, query = [normalize_text(name) for name in names], normalize_text(wanted)
+    if normalized.count(query) == 1:
+        return normalized.index(query)
+    nearest = [name for name in normalized if query and query in name]
+    nearest += difflib.get_close_matches(query, normalized, cutoff=0.3)
+    distinct = list(dict.fromkeys(nearest or normalized))
+    suggestions = [repr(names[normalized.index(name)]) for name in distinct[:3]]
+    hint = f"the nearest are {', '.join(suggestions)}" if suggestions else "the model has none"
+    raise JaxtripError(f"there is no {kind} {wanted[:60]!r}: {hint}")
+
+
+class WordIndex:
+    """Looks normalised names up by the prefix of any of their words."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        entries = sorted({(word, n) for n, name in enumerate(names) for word in name.split()})
+        self._words = [word for word, _ in entries]
+        self._name_of_word = np.array([name for _, name in entries], int)
+
+    def names_with_prefix(self, prefix: str) -> np.ndarray:
+        """The indices, in order, of the names that have a word with this prefix."""
+        return np.unique(self._name_of_word[self._span(prefix)])
+
+    def words_with_prefix(self, prefix: str) -> list[str]:
+        """The words that have this prefix, in order."""
+        return self._words[self._span(prefix)]
+
+    def _span(self, prefix: str) -> slice:
+        start = bisect.bisect_left(self._words, prefix)
+        return slice(start, bisect.bisect_left(self._words, prefix + _LAST_CHARACTER))

@@ -1,0 +1,1 @@
+"""Generated bookings and hotels, for demos, tests and benchmarks of speed."""

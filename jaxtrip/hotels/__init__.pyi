@@ -1,0 +1,17 @@
+from .answers import as_lists as as_lists
+from .config import ALS as ALS
+from .config import BPR as BPR
+from .config import Concepts as Concepts
+from .config import EventColumns as EventColumns
+from .config import Hotel2Vec as Hotel2Vec
+from .config import Item2Vec as Item2Vec
+from .config import Listing2Vec as Listing2Vec
+from .config import Queries as Queries
+from .config import Types as Types
+from .demo import HotelWorld as HotelWorld
+from .evaluation.report import HotelReport as HotelReport
+from .fitting import add as add
+from .fitting import fit as fit
+from .fitting import load as load
+from .inspection import inspect as inspect
+from .recommender import HotelRecommender as HotelRecommender

@@ -1,0 +1,1 @@
+"""Scores a model beside the baselines, on sessions that it has not seen."""

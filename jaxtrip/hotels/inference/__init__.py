@@ -1,0 +1,1 @@
+"""Scores and top-k lists from a fitted model of any method."""

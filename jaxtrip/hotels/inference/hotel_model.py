@@ -1,0 +1,140 @@
+"""A fitted model of any method, and the scores that it gives. Hotels are rows here, not ids."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from jaxtrip.core.numerics.topk import query_chunk_size, top_k_padded
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.events import Events
+from jaxtrip.hotels.config import Method
+from jaxtrip.hotels.methods.registry import RECIPES, Recipe
+from jaxtrip.hotels.model.embedding import Embedding
+from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory
+
+NOWHERE = -1
+"""A market that is named but unknown. Hotels elsewhere would be no answer to it."""
+
+SessionScorer = Callable[[np.ndarray], np.ndarray]
+"""From some sessions to their [session, hotel] scores in one market."""
+MarketScorer = Callable[[np.ndarray], SessionScorer]
+"""From a market's hotels to its `SessionScorer`, so that each market is prepared only once."""
+
+
+class ScoredChunk(NamedTuple):
+    """Some sessions of one market, its hotels, and the [session, hotel] scores."""
+
+    sessions: np.ndarray
+    hotels: np.ndarray
+    scores: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HotelModel:
+    """A method's config, the hotels that it knows, and their vectors."""
+
+    config: Method
+    inventory: Inventory
+    embedding: Embedding
+
+    @property
+    def recipe(self) -> Recipe:
+        """The functions of its method."""
+        return RECIPES[self.config.name]
+
+    def profiles(self, events: Events) -> np.ndarray:
+        """A vector for each session, to multiply with the hotels' keys."""
+        return self.recipe.profiles(self.config, self.embedding, self.inventory, events)
+
+    def session_markets(self, events: Events) -> np.ndarray:
+        """Each session's latest market: the one that a row names, or else that of its hotel."""
+        inventory = self.inventory
+        markets = inventory.market_of[inventory.encode(events)]
+        if "market" in events.frame and len(inventory.markets.values):
+            named = inventory.markets.encode(events.frame["market"])
+            is_unknown = (named == UNKNOWN) & events.frame["market"].notna()
+            is_nowhere = is_unknown & (markets == EVERYWHERE)
+            markets = np.select([is_nowhere, named != UNKNOWN], [NOWHERE, named], markets)
+        latest = np.full(len(events.starts), EVERYWHERE)
+        rows = np.flatnonzero(markets != EVERYWHERE)
+        latest[events.session_of_row[rows]] = markets[rows]
+        return latest
+
+    def market_hotels(self, market: int) -> np.ndarray:
+        """The hotels on offer in a market, most popular first, which is how ties go."""
+        return self._hotels_by_market.get(market, np.zeros(0, int))
+
+    def scorer(self, profiles: np.ndarray) -> MarketScorer:
+        """The model's scores for sessions with these profiles."""
+
+        def for_market(hotels: np.ndarray) -> SessionScorer:
+            keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
+            return lambda sessions: profiles[sessions] @ keys + bias
+
+        return for_market
+
+    def scored_chunks(
+        self, scorer: MarketScorer, markets: np.ndarray, excluded: csr_array | None
+    ) -> Iterator[ScoredChunk]:
+        """Scores each session against the hotels of its market, in bounded memory.
+
+        Args:
+            scorer: The model's `scorer`, or a baseline.
+            markets: The market of each session.
+            excluded: [session, hotel], 1 where the score is to be minus infinity.
+        """
+        for market, sessions in _indices_by_label(markets).items():
+            hotels = self.market_hotels(market)
+            if not len(hotels):
+                continue
+            score, size = scorer(hotels), query_chunk_size(len(hotels))
+            excluded_here = None
+            if excluded is not None and excluded.nnz:
+                excluded_here = excluded[sessions][:, hotels]
+            for start in range(0, len(sessions), size):
+                chunk = slice(start, start + size)
+                scores = np.array(score(sessions[chunk]), np.float32)
+                if excluded_here is not None:
+                    scores[excluded_here[chunk].nonzero()] = -np.inf
+                yield ScoredChunk(sessions[chunk], hotels, scores)
+
+    def top_k(
+        self, profiles: np.ndarray, markets: np.ndarray, excluded: csr_array | None, k: int
+    ) -> pd.DataFrame:
+        """Up to k rows for each session, in order, with session, rank, hotel and score."""
+        hotels = np.zeros((len(markets), k), np.int32)
+        scores = np.full((len(markets), k), -np.inf, np.float32)
+        for chunk in self.scored_chunks(self.scorer(profiles), markets, excluded):
+            scores[chunk.sessions], columns = top_k_padded(chunk.scores, k)
+            # Columns beyond a small market are padding, and their scores drop them below.
+            hotels[chunk.sessions] = chunk.hotels.take(columns, mode="clip")
+        sessions, positions = np.nonzero(scores > -np.inf)
+        return pd.DataFrame(
+            {
+                "session": sessions,
+                "rank": positions + 1,
+                "hotel": hotels[sessions, positions],
+                "score": scores[sessions, positions],
+            }
+        )
+
+    @functools.cached_property
+    def _hotels_by_market(self) -> dict[int, np.ndarray]:
+        counts = self.inventory.counts
+        hotels = np.argsort(-counts, kind="stable")
+        offered = hotels[(counts[hotels] > 0) | self.embedding.has_vector(hotels)]
+        indices = _indices_by_label(self.inventory.market_of[offered])
+        by_market = {market: offered[members] for market, members in indices.items()}
+        by_market[EVERYWHERE] = offered
+        return by_market
+
+
+def _indices_by_label(labels: np.ndarray) -> dict[int, np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    distinct, starts = np.unique(labels[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))

@@ -1,0 +1,1 @@
+"""Expedia's travel concepts: hotels, and what their reviews praise, in one space."""

@@ -1,0 +1,1 @@
+"""Airbnb's long-term preference: user types and listing types in one space."""

@@ -1,0 +1,103 @@
+"""The hotels that a model knows, and what can be counted of them. Row 0 is the unknown hotel."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from jaxtrip.core.numerics.sparse import count_pairs, top_per_row
+from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
+from jaxtrip.data.actions import Action
+from jaxtrip.data.catalog import Catalog
+from jaxtrip.data.events import Events
+
+FACTS = ["market", "type", "latitude", "longitude", "price"]
+EVERYWHERE = UNKNOWN
+"""The market of a hotel or a session that names none."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inventory:
+    """The ids of a model's hotels, the facts of each, and the sessions that it was fitted to."""
+
+    hotels: Vocabulary
+    facts: pd.DataFrame
+    """The `FACTS` of each row."""
+    sessions: csr_array
+    """[training session, hotel], 1 where the session showed interest."""
+
+    @classmethod
+    def of(cls, events: Events, catalog: Catalog) -> "Inventory":
+        """The events' hotels. Each one's market is its events' commonest, or the catalogue's."""
+        items = events.frame["item"].where(events.actions != Action.TEXT)
+        hotels = Vocabulary.fit(items)
+        facts = _listed_facts(catalog, hotels)
+        if "market" in events.frame:
+            codes, markets = hotels.encode(items), events.frame["market"].cat
+            has_both = (markets.codes.to_numpy() >= 0) & (codes != UNKNOWN)
+            shape = len(hotels), len(markets.categories)
+            counts = count_pairs(codes[has_both], markets.codes[has_both], shape)
+            commonest = top_per_row(counts, 1).tocoo()
+            facts.iloc[commonest.row, FACTS.index("market")] = markets.categories[commonest.col]
+        without_sessions = cls(hotels, facts, csr_array((0, 0)))
+        return cls(hotels, facts, without_sessions.interests(events))
+
+    def __len__(self) -> int:
+        return len(self.hotels)
+
+    def with_catalog(self, catalog: Catalog) -> "Inventory":
+        """A copy with the catalogue's new hotels after the known ones.
+
+        The catalogue corrects the facts of hotels without clicks, and only fills gaps in the rest.
+        """
+        hotels = self.hotels.extended(catalog.frame.index)
+        listed = _listed_facts(catalog, hotels)
+        known = self.facts.reindex(listed.index)
+        of_clicked = known.iloc[np.flatnonzero(self.counts)].reindex(listed.index)
+        old = self.sessions
+        sessions = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(hotels)))
+        return Inventory(hotels, of_clicked.fillna(listed).fillna(known), sessions)
+
+    def with_markets_of(self, neighbours: csr_array, hotels: np.ndarray) -> "Inventory":
+        """A copy in which those `hotels` that have no market get a neighbour's, to be offered."""
+        rows, columns = neighbours.nonzero()
+        markets = self.facts["market"].iloc[columns].groupby(hotels[rows]).first()
+        return dataclasses.replace(self, facts=self.facts.fillna({"market": markets}))
+
+    def encode(self, events: Events) -> np.ndarray:
+        """The hotel of each event. Free text is `UNKNOWN`, even if it spells a known id."""
+        codes = self.hotels.encode(events.frame["item"])
+        return np.where(events.actions == Action.TEXT, UNKNOWN, codes)
+
+    def interests(self, events: Events, is_counted: np.ndarray | None = None) -> csr_array:
+        """[session, hotel], 1 for the known hotels of the counted rows: those of interest."""
+        codes = self.encode(events)
+        rows = (events.is_interest if is_counted is None else is_counted) & (codes != UNKNOWN)
+        shape = len(events.starts), len(self)
+        return count_pairs(events.session_of_row[rows], codes[rows], shape).sign()
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """In how many training sessions each hotel is."""
+        return np.bincount(self.sessions.indices, minlength=len(self))
+
+    @property
+    def log_counts(self) -> np.ndarray:
+        """The log of `counts`, with half a session for a hotel that is in none."""
+        return np.log(np.maximum(self.counts, 0.5), dtype=np.float32)
+
+    @functools.cached_property
+    def markets(self) -> Vocabulary:
+        """The names of the hotels' markets."""
+        return Vocabulary.fit(self.facts["market"])
+
+    @functools.cached_property
+    def market_of(self) -> np.ndarray:
+        """Each hotel's market, as a code of `markets`."""
+        return self.markets.encode(self.facts["market"])
+
+
+def _listed_facts(catalog: Catalog, hotels: Vocabulary) -> pd.DataFrame:
+    return catalog.frame.reindex([None, *hotels.values])[FACTS].reset_index(drop=True)

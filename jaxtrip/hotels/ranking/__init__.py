@@ -1,0 +1,1 @@
+"""Re-ranks given candidates by what a session has clicked and skipped."""

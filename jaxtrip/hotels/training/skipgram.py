@@ -1,0 +1,189 @@
+"""Skip-gram with negative sampling, over any pairs of tokens."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PyTree
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.hotels.config import SkipGram
+from jaxtrip.hotels.training.adagrad import (
+    Params,
+    RowBatch,
+    initial_table,
+    market_decays,
+    train_adagrad,
+)
+from jaxtrip.hotels.training.epochs import EpochRunner
+from jaxtrip.hotels.training.sampling import BLOCK_SIZE, PADDING, NegativeSampler, Pairs, in_blocks
+
+INPUTS, OUTPUTS = "inputs", "outputs"
+"""The names of the two tables among the params."""
+_DRAWS = 8
+"""Drawn for each block and kind of negative, and weighted to stand for the number asked for."""
+_STEPS_PER_EPOCH = 32
+_MAX_BLOCKS_PER_STEP = 512
+_COUNT_POWER = 0.75
+
+
+class CentreEncoder(NamedTuple):
+    """A network that makes a centre's vector from its row of the input table and its features."""
+
+    initial_params: dict[str, np.ndarray]
+    features: Callable[[np.ndarray, np.random.Generator], PyTree]
+    """Looks up the features of some centres, outside the compiled step."""
+    encode: Callable[[Params, PyTree], Array]
+    """From the params, with the centres' rows as `INPUTS`, and the features to the vectors."""
+
+
+class Anchors(NamedTuple):
+    """Frozen vectors that the centres are drawn to, each with a weight."""
+
+    vectors: np.ndarray
+    weights: np.ndarray
+
+
+class SkipGramResult(NamedTuple):
+    """The two trained tables, [token, width], and the params of any `CentreEncoder`."""
+
+    inputs: np.ndarray
+    outputs: np.ndarray
+    encoder_params: dict[str, np.ndarray]
+    is_learned: np.ndarray
+    """Whether each token was the context of any positive pair."""
+
+
+class _SkipGramData(NamedTuple):
+    centres: np.ndarray
+    """[block, pair]"""
+    weights: np.ndarray
+    """[block, pair]"""
+    negatives: np.ndarray
+    """[block, negative]"""
+    decays: np.ndarray
+    """[block, 1]"""
+    features: PyTree | None
+    anchors: Anchors | None
+
+
+def pair_loss(
+    centres: Float[Array, "block pair width"],
+    contexts: Float[Array, "block pair width"],
+    weights: Float[Array, "block pair"] | np.ndarray,
+    negatives: Float[Array, "block negative width"],
+    negative_weights: Float[Array, "block pair negative"],
+    shift: float,
+) -> Float[Array, ""]:
+    """Σ weight · (-log sigmoid(s(context)) - Σ negative's weight · log sigmoid(-s(negative))).
+
+    Here s(x) is centre · x - shift. In a pair of negative weight the context counts as a negative,
+    and the drawn ones do not count.
+    """
+    context_scores = (centres * contexts).sum(axis=-1) - shift
+    negative_losses = jax.nn.softplus(jnp.einsum("bpw,bnw->bpn", centres, negatives) - shift)
+    negative_loss = jnp.maximum(weights, 0) * (negative_weights * negative_losses).sum(axis=-1)
+    context_loss = jnp.abs(weights) * jax.nn.softplus(-jnp.sign(weights) * context_scores)
+    return (context_loss + negative_loss).sum()
+
+
+def distances(vectors: Array, anchors: Array | np.ndarray) -> Array:
+    """Euclidean distances, not squared, with a gradient of 0 where the two coincide."""
+    return jnp.sqrt(jnp.square(vectors - anchors).sum(axis=-1) + 1e-12)
+
+
+def train_skipgram(
+    pairs: Pairs,
+    market_of: np.ndarray,
+    config: SkipGram,
+    runner: EpochRunner,
+    *,
+    market_negatives: float = 0,
+    counts: np.ndarray | None = None,
+    encoder: CentreEncoder | None = None,
+    anchors: Anchors | None = None,
+) -> SkipGramResult:
+    """Learns an input and an output vector for each token.
+
+    Args:
+        pairs: What to learn from. They are freed early if the caller keeps no reference.
+        market_of: Each token's market.
+        config: The settings.
+        runner: Runs the epochs.
+        market_negatives: Negatives from the centre's market for each pair, beside the config's.
+        counts: How common each token is as a negative. By default, as it is as a context.
+        encoder: Makes the centres' vectors. By default they are the rows of the input table.
+        anchors: A vector and a weight for each token, to align to.
+    """
+    rng = np.random.default_rng([config.seed, 0])
+    context_counts = np.bincount(pairs.contexts[pairs.weights > 0], minlength=len(market_of))
+    is_learned = context_counts > 0
+    if not is_learned.any():
+        raise JaxtripError("no session has two different items, so there is nothing to learn from")
+    if not config.negatives and not market_negatives:
+        raise JaxtripError("skip-gram needs negatives, from everywhere or from the market")
+    sampler = NegativeSampler(context_counts if counts is None else counts, market_of, _COUNT_POWER)
+    blocks, markets = _blocked(pairs, market_of, rng)
+    del pairs
+    decays = market_decays(config.decay, market_of, is_learned)
+    if not market_negatives:  # Then all hotels compete, as in one large market.
+        decays[:] = market_decays(config.decay, np.zeros_like(market_of), is_learned)
+    blocks_per_step = int(np.clip(len(markets) // _STEPS_PER_EPOCH, 1, _MAX_BLOCKS_PER_STEP))
+    wanted = np.array([config.negatives, market_negatives], np.float32)
+    draw_weights = np.repeat(wanted / _DRAWS, _DRAWS)
+    is_used = draw_weights > 0
+    # The score of an unrelated pair. Left to the vectors, it would be learned against the decay.
+    shift = float(np.log(market_negatives or config.negatives))
+
+    def batches(rng: np.random.Generator) -> Iterator[RowBatch[_SkipGramData]]:
+        order = rng.permutation(len(markets))
+        for start in range(0, len(order), blocks_per_step):
+            # The last step repeats blocks at no weight, so that every step has one shape.
+            chosen = np.resize(order[start : start + blocks_per_step], blocks_per_step)
+            centres, weights = blocks.centres[chosen], blocks.weights[chosen].astype(np.float32)
+            weights[len(order) - start :] = 0
+            from_anywhere = sampler.anywhere(rng, (blocks_per_step, _DRAWS))
+            from_market = sampler.within(rng, markets[chosen], _DRAWS)
+            negatives = np.hstack([from_anywhere, from_market])[:, is_used]
+            data = _SkipGramData(
+                centres,
+                weights,
+                negatives,
+                decays[markets[chosen], None],
+                encoder.features(centres, rng) if encoder else None,
+                Anchors(anchors.vectors[centres], anchors.weights[centres]) if anchors else None,
+            )
+            rows = {INPUTS: centres, OUTPUTS: np.hstack([blocks.contexts[chosen], negatives])}
+            yield RowBatch(rows, data, np.abs(weights).sum())
+
+    def loss(params: Params, data: _SkipGramData) -> Array:
+        centres = encoder.encode(params, data.features) if encoder else params[INPUTS]
+        contexts, negatives = params[OUTPUTS][:, :BLOCK_SIZE], params[OUTPUTS][:, BLOCK_SIZE:]
+        # A hotel is never its own context, so as its own negative it would only be pushed away.
+        is_other = data.centres[..., None] != data.negatives[:, None]
+        negative_weights = jnp.where(is_other, draw_weights[is_used][None, None], 0)
+        penalties = data.decays * (jnp.square(centres) + jnp.square(contexts)).sum(axis=-1)
+        if data.anchors:
+            penalties += data.anchors.weights * distances(centres, data.anchors.vectors)
+        data_loss = pair_loss(centres, contexts, data.weights, negatives, negative_weights, shift)
+        return data_loss + (jnp.abs(data.weights) * penalties).sum()
+
+    # Pairs run both ways, and tables that start alike find that sooner.
+    params = dict.fromkeys((INPUTS, OUTPUTS), initial_table(rng, len(market_of), config.width))
+    if encoder:
+        params |= encoder.initial_params
+    params = train_adagrad(runner, params, (INPUTS, OUTPUTS), loss, batches, config)
+    inputs, outputs = params.pop(INPUTS), params.pop(OUTPUTS)
+    return SkipGramResult(inputs, outputs, params, is_learned)
+
+
+def _blocked(
+    pairs: Pairs, market_of: np.ndarray, rng: np.random.Generator
+) -> tuple[Pairs, np.ndarray]:
+    """The pairs as [block, pair] arrays, with no weight on padding, and each block's market."""
+    indices, markets = in_blocks(pairs, market_of, rng)
+    centres, contexts = pairs.centres[indices], pairs.contexts[indices]
+    weights = np.where(indices == PADDING, np.float16(0), pairs.weights[indices])
+    return Pairs(centres, contexts, weights), markets

@@ -1,0 +1,105 @@
+"""What counting alone achieves. Each baseline scores a few items, and popularity ranks the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from jaxtrip.core.numerics.metrics import MISS
+from jaxtrip.core.numerics.sparse import normalize_rows, ragged_indices, top_per_row
+from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
+
+_PREFIXES_AT_ONCE = 2048
+_RECENCY_DECAY = 0.8
+_NEIGHBOURS, _TRIPS_SAMPLED_PER_ITEM = 100, 500
+
+Baseline = Callable[[PrefixStays], csr_array]
+"""Gives the scores, [prefix, item]."""
+
+
+def popularity(counts: CountTables) -> Baseline:
+    """Scores nothing, which leaves the whole ranking to popularity."""
+    return lambda stays: csr_array((len(stays), counts.item_count))
+
+
+def transitions(counts: CountTables) -> Baseline:
+    """The share of each item among the last one's successors."""
+    successors = normalize_rows(counts.transitions)
+    return lambda stays: stays.by_item(stays.ages == 0, counts.item_count) @ successors
+
+
+def booking_rule(counts: CountTables, k: int) -> Baseline:
+    """The first city, the last, the last one's successors, then its country's most popular."""
+    score_successors = transitions(counts)
+    popular_in_region = normalize_rows(top_per_row(counts.by_region, k))
+
+    def score(stays: PrefixStays) -> csr_array:
+        # Each tier has a range of scores to itself: 8 or more, 4, from 1 to 2, and up to 1.
+        is_last, successors = stays.ages == 0, score_successors(stays)
+        first_and_last = stays.by_item(8 * stays.is_first + 4 * is_last, counts.item_count)
+        local = stays.by_region(is_last, counts.region_count) @ popular_in_region
+        return first_and_last.maximum(successors + successors.sign()).maximum(local)
+
+    return score
+
+
+def summed_shares(counts: CountTables) -> Baseline:
+    """The successors' shares plus, decayed by age, each given item's co-occurrence shares."""
+    score_successors = transitions(counts)
+
+    def score(stays: PrefixStays) -> csr_array:
+        recency = stays.by_item(_RECENCY_DECAY**stays.ages, counts.item_count)
+        return score_successors(stays) + recency @ counts.cooccurrence_shares
+
+    return score
+
+
+def session_knn(counts: CountTables) -> Baseline:
+    """The items of the most similar training trips, each weighed by its cosine similarity."""
+    membership = counts.membership
+    sampled = top_per_row(csr_array(membership.T), _TRIPS_SAMPLED_PER_ITEM)
+    unit_trips = sampled @ diags_array(membership.sum(axis=1) ** -0.5)
+
+    def score(stays: PrefixStays) -> csr_array:
+        # The prefix's length would scale all its scores alike, so it is left out.
+        visited = stays.by_item(np.ones(len(stays.items)), counts.item_count).sign()
+        return top_per_row(visited @ unit_trips, _NEIGHBOURS) @ membership
+
+    return score
+
+
+def baseline_ranks(
+    counts: CountTables, stays: PrefixStays, targets: np.ndarray, k: int, quick: bool = False
+) -> dict[str, np.ndarray]:
+    """Where each baseline's list of k puts the targets. `quick` leaves out the two slow ones."""
+    baselines = {"popularity": popularity(counts), "transitions": transitions(counts)}
+    if counts.region_count > 1:
+        baselines["booking_rule"] = booking_rule(counts, k)
+    if not quick:
+        baselines |= {"shares": summed_shares(counts), "session_knn": session_knn(counts)}
+    ranks = {name: np.zeros(len(targets), int) for name in baselines}
+    for start in range(0, len(targets), _PREFIXES_AT_ONCE):
+        chunk = np.s_[start : start + _PREFIXES_AT_ONCE]
+        for name, score in baselines.items():
+            ranks[name][chunk] = _ranks(score(stays[chunk]), targets[chunk], counts, k)
+    return ranks
+
+
+def _ranks(scores: csr_array, targets: np.ndarray, counts: CountTables, k: int) -> np.ndarray:
+    """Counts the items ahead of each target, by score and then by popularity."""
+    rows, _ = ragged_indices(np.diff(scores.indptr))
+    is_offered = counts.stays[scores.indices] > 0
+    rows, items, values = rows[is_offered], scores.indices[is_offered], scores.data[is_offered]
+
+    def sum_by_prefix(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(rows, weights, minlength=len(targets))
+
+    target_scores = sum_by_prefix(values * (items == targets[rows]))
+    target_popularity = counts.popularity_rank[targets]
+    is_more_popular = counts.popularity_rank[items] < target_popularity[rows]
+    is_tied = values == target_scores[rows]
+    scored_ahead = sum_by_prefix((values > target_scores[rows]) | (is_tied & is_more_popular))
+    unscored_more_popular = target_popularity - sum_by_prefix(is_more_popular)
+    unscored_ahead = np.where(target_scores > 0, 0, unscored_more_popular)
+    ranks = (1 + scored_ahead + unscored_ahead).astype(int)
+    return np.where((ranks <= k) & (counts.stays[targets] > 0), ranks, MISS)

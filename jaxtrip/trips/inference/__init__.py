@@ -1,0 +1,1 @@
+"""Top-k lists from one trained model, or from the mean of several."""

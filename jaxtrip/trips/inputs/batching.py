@@ -1,0 +1,135 @@
+"""Training batches. They hold row numbers into the encoded stays, which stay on the device."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.trips.config import FOLDS, MAX_CONTEXT, Config, training_sizes
+from jaxtrip.trips.inputs import packing
+from jaxtrip.trips.inputs.encoding import BLANK
+from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
+
+BATCHES_PER_DISPATCH = 32
+_FEW_BATCHES = 24
+
+
+class Batch(NamedTuple):
+    """Steps from a stay to the next, [step, row]. A trip begins wherever `position` is 0."""
+
+    current: np.ndarray
+    following: np.ndarray
+    position: np.ndarray
+    scored: np.ndarray
+    """The slots whose targets count, as flat indices, padded with `EMPTY`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchShape:
+    """The batches of one row length. Each such shape is compiled once."""
+
+    row_length: int
+    rows: int
+    batches: int
+    """How many there are in an epoch."""
+    scored: int
+    """The most targets in one."""
+
+
+class Batcher:
+    """Makes each fold's batches.
+
+    The shapes and the number of steps come from all of `shaped_for`, so a fold gets the same
+    batches whichever folds are trained with it.
+    """
+
+    def __init__(
+        self,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        folds: np.ndarray,
+        config: Config,
+        shaped_for: Sequence[int] = range(FOLDS),
+    ) -> None:
+        """Takes each trip's first row, number of targets (one fewer than its stays) and fold."""
+        starts, lengths, folds = _split_long_trips(starts, lengths, folds, config)
+        self._starts, self._lengths, self._folds = starts.astype(np.int32), lengths, folds
+        self._config = config
+        batch_size, is_sorted = training_sizes(config).batch_size, config.batching == "sorted"
+        slots_per_batch = batch_size * lengths.mean()
+        row_lengths = packing.choose_row_lengths(lengths, int(_FEW_BATCHES * slots_per_batch))
+        fill_rows = packing.pad if is_sorted else packing.pack
+        make_batches = PackedRows.sorted_batches if is_sorted else PackedRows.mixed_batches
+        packed = {fold: fill_rows(self.training_lengths(fold), row_lengths) for fold in shaped_for}
+
+        self.shapes: list[BatchShape] = []
+        self._batches_by_shape: list[dict[int, PackedRows]] = []
+        for index, row_length in enumerate(row_lengths):
+            max_rows = max(len(rows[index]) for rows in packed.values())
+            wanted_rows = batch_size if is_sorted else max(round(slots_per_batch / row_length), 1)
+            count = math.ceil(max_rows / wanted_rows)
+            rows = math.ceil(max_rows / count)
+            by_fold = {fold: make_batches(packed[fold][index], count, rows) for fold in packed}
+            scored = max(self._is_scored(b).sum(axis=(1, 2)).max() for b in by_fold.values())
+            self.shapes.append(BatchShape(row_length, rows, count, int(scored)))
+            self._batches_by_shape.append(by_fold)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The same for every fold."""
+        return sum(shape.batches for shape in self.shapes)
+
+    def training_lengths(self, fold: int) -> np.ndarray:
+        """Each trip's number of targets, or 0 if the fold holds it out."""
+        return np.where(self._folds == fold, 0, self._lengths)
+
+    def epoch(self, fold: int, epoch: int) -> Iterator[tuple[Batch, int]]:
+        """Stacks of `BATCHES_PER_DISPATCH` batches, each with how many of them are in use."""
+        fold_rng = np.random.default_rng([self._config.seed, epoch, fold + 1])
+        starts = self._starts[packing.shuffle_within_lengths(self.training_lengths(fold), fold_rng)]
+        shared_rng = np.random.default_rng([self._config.seed, epoch, 0])
+        orders = [shared_rng.permutation(shape.batches) for shape in self.shapes]
+        rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
+        for turn in range(rounds):
+            # Long trips are spread over the epoch, and come first so that they do not end it.
+            for index, order in reversed(list(enumerate(orders))):
+                chosen = order[len(order) * turn // rounds : len(order) * (turn + 1) // rounds]
+                if len(chosen):
+                    stack = np.resize(chosen, BATCHES_PER_DISPATCH)
+                    rows = self._batches_by_shape[index][fold][stack]
+                    yield self._look_up(rows, starts, self.shapes[index].scored), len(chosen)
+
+    def _look_up(self, rows: PackedRows, starts: np.ndarray, max_scored: int) -> Batch:
+        filled = rows.sequence != EMPTY
+        current = starts[rows.sequence] + rows.position
+        is_scored = self._is_scored(rows).reshape(len(rows), -1)
+        scored = np.argsort(~is_scored, axis=1, kind="stable")[:, :max_scored].astype(np.int32)
+        return Batch(
+            current=np.where(filled, current, BLANK),
+            following=np.where(filled, current + 1, BLANK),
+            position=rows.position,
+            scored=np.where(np.take_along_axis(is_scored, scored, axis=1), scored, EMPTY),
+        )
+
+    def _is_scored(self, rows: PackedRows) -> np.ndarray:
+        filled = rows.sequence != EMPTY
+        if self._config.mode == "many_to_many":
+            return filled
+        return filled & (rows.position == self._lengths[rows.sequence] - 1)
+
+
+def _split_long_trips(
+    starts: np.ndarray, lengths: np.ndarray, folds: np.ndarray, config: Config
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cuts trips into pieces of `MAX_CONTEXT`, from the end, that keep every scored target."""
+    if config.mode == "many_to_many":
+        pieces = np.ceil(lengths / MAX_CONTEXT).astype(int)
+    else:
+        pieces = np.minimum(lengths, 1)
+    trips, from_end = ragged_indices(pieces)
+    ends = lengths[trips] - from_end * MAX_CONTEXT
+    kept = np.minimum(ends, MAX_CONTEXT)
+    return starts[trips] + ends - kept, kept, folds[trips]

@@ -1,0 +1,78 @@
+"""From a batch of row numbers to the model's inputs, its targets and their weights."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.config import Config
+from jaxtrip.trips.inputs.batching import Batch
+from jaxtrip.trips.inputs.packing import EMPTY
+from jaxtrip.trips.model.network import ManyToManyRNN
+from jaxtrip.trips.model.weights import FieldCounts, gather_features
+
+_RARITY = 0.25
+"""A value seen n times is shown as unknown with probability _RARITY / (_RARITY + n)."""
+
+
+class Examples(NamedTuple):
+    """One training step's data."""
+
+    codes: Int[Array, "step row feature"]
+    position: Int[Array, "step row"]
+    slots: Int[Array, " target"]
+    """The steps that are scored, as flat indices."""
+    targets: Int[Array, " target"]
+    weights: Float[Array, " target"]
+    """They are 0 for padding."""
+    countries: Int[Array, " target"]
+
+
+def position_weights(lengths: np.ndarray, longest: int, config: Config) -> np.ndarray:
+    """The weight of a target by its position in the trip, summing to 1 over all scored targets."""
+    if config.mode == "many_to_one":
+        return np.full(longest, 1 / len(lengths), np.float32)
+    trips_ending = np.bincount(lengths - 1, minlength=longest)
+    trips_reaching = np.cumsum(trips_ending[::-1])[::-1]
+    numerator = {"none": trips_reaching, "share": trips_ending, "inverse": 1}[config.weighting]
+    weights = numerator / np.maximum(trips_reaching, 1)
+    return (weights / (weights @ trips_reaching)).astype(np.float32)
+
+
+def make_examples(
+    model: ManyToManyRNN,
+    counts: FieldCounts,
+    weight_by_position: Float[Array, " position"],
+    stays: Int[Array, "stay field"],
+    batch: Batch,
+    masking_key: Array | None,
+) -> Examples:
+    """Looks a batch up in the stays. With a key it masks some inputs, to train `UNKNOWN`."""
+    following = stays[batch.following]
+    codes, times_seen = gather_features(model.features, counts, stays[batch.current], following)
+    if masking_key is not None:
+        codes = jnp.where(_random_mask(model, times_seen, masking_key), UNKNOWN, codes)
+    position, slots = jnp.asarray(batch.position), jnp.maximum(batch.scored, 0)
+    weights = jnp.where(batch.scored == EMPTY, 0, weight_by_position[position.ravel()[slots]])
+    if model.config.batching == "sorted":
+        weights /= jnp.maximum(weights.sum(), 1e-30)  # The paper's loss is a mean over the batch.
+    targets = following[..., 0].ravel()[slots]
+    countries = model.features.regions(following).ravel()[slots]
+    return Examples(codes, position, slots, targets, weights, countries)
+
+
+def _random_mask(
+    model: ManyToManyRNN, times_seen: Int[Array, "step row feature"], key: Array
+) -> Bool[Array, "step row feature"]:
+    """Masks single values, rare ones more often, and at some steps all of the next stay."""
+    config, features = model.config, model.features
+    draws = jax.random.uniform(key, (*times_seen.shape[:-1], times_seen.shape[-1] + 1))
+    masks_value = draws[..., 1:] < jnp.maximum(
+        config.unknown_rate, _RARITY / (_RARITY + times_seen)
+    )
+    is_blind_step = draws[..., :1] < config.blind_rate
+    is_of_next_stay = np.arange(len(features.inputs)) >= len(features.current)
+    return masks_value | (is_of_next_stay[None, None] & is_blind_step)

@@ -1,0 +1,227 @@
+"""From data and a config to a trained workdir."""
+
+import contextlib
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+import pandas as pd
+
+from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.files import PathLike
+from jaxtrip.core.progress import Progress, log, log_to_file
+from jaxtrip.core.runs import checkpoints
+from jaxtrip.core.runs.cluster import Cluster, distributed_init
+from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.epochs import EpochResult, run_epochs
+from jaxtrip.core.runs.outputs import source_marks
+from jaxtrip.core.runs.workdir import RUN
+from jaxtrip.data import challenge
+from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.tables import Source
+from jaxtrip.data.schema import Columns, named_schema, user_role
+from jaxtrip.trips.config import Config, Preset, sized_for, training_sizes
+from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
+from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
+from jaxtrip.trips.recommender import Recommender
+from jaxtrip.trips.training.crossval import CrossValidator
+from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
+from jaxtrip.trips.training.warm_start import WarmStart, load_warm_start, warm_start_config
+from jaxtrip.trips.workdir import Workdir, default_path
+
+
+def train(
+    data: Source,
+    config: Config | Preset | None = None,
+    *,
+    columns: Columns | None = None,
+    fold: FoldChoice = 0,
+    refit: bool | None = None,
+    init_from: PathLike | None = None,
+    workdir: PathLike | None = None,
+    label: str | None = None,
+    cluster: Cluster | None = None,
+) -> Recommender:
+    """Trains a model of trips. The same call again resumes, or opens the finished run.
+
+    Args:
+        data: A frame or file of stays, or a folder of the challenge's files.
+        config: The settings, or the name of a preset: "paper" (the default) or "best".
+        columns: Those of a session log, unless they are session_id, step and item_id.
+        fold: Which of the ten folds to train: 3, [0, 1] or "all".
+        refit: Whether to then train one model on every trip, which answers in the folds' place.
+            By default only if the config has `refit_lone_fold` and just one fold is finished.
+        init_from: A trained workdir to start from, which gives the default config and columns.
+        workdir: Where the run is kept. By default it is under runs/, named from data and config.
+        label: The start of that default name.
+        cluster: Spreads the folds over several processes that make this same call.
+
+    Returns:
+        The recommender of all that is finished in the workdir.
+
+    Example:
+        >>> world = jaxtrip.generate(scale=0.002)
+        >>> config = jaxtrip.Config(width=16, epochs=2)
+        >>> model = jaxtrip.train(world.train, config, workdir="runs/mine")
+        >>> best = jaxtrip.train("bookings.csv", "best")  # doctest: +SKIP
+    """
+    earlier = None if init_from is None else Workdir.open(init_from)
+    config, folds = _as_config(config, earlier), parse_folds(fold)
+    if config.split == "time" and folds != [0]:
+        raise JaxtripError("a split by time has only fold 0")
+    schema, warm_start = named_schema(columns), None
+    if earlier:
+        dataset, warm_start = load_warm_start(data, config, schema or earlier.schema, earlier)
+    else:
+        dataset = load_dataset(data, config, schema, _conventions(workdir, columns))
+    config = sized_for(config, len(dataset.folds), len(dataset.moves))
+
+    inherited = warm_start.inherited if warm_start else None
+    if workdir is None:
+        workdir = default_path(label or _label_of(data), dataset, config, inherited)
+    marks = source_marks(challenge.tables_in(data))
+    run = Workdir.prepare(Path(workdir).expanduser(), dataset, config, inherited, marks)
+    with contextlib.ExitStack() as stack:
+        with distributed_init(cluster) as process:
+            local_folds = folds[process.number :: process.total]
+            stack.enter_context(run.lock(local_folds))
+        stack.enter_context(log_to_file(run.log_file))
+        peer_folds = [fold for fold in folds if fold not in local_folds]
+        _train_folds(run, dataset, warm_start, local_folds, peer_folds)
+    while _peers_are_training(run, peer_folds):
+        time.sleep(1)
+
+    if refit is None:
+        refit = config.refit_lone_fold and len(run.finished_folds()) == 1
+    if refit and process.number == 0:
+        _train_refit(run, dataset, warm_start)
+    return Recommender(run.path)
+
+
+def _as_config(config: Config | Preset | None, earlier: Workdir | None) -> Config:
+    if config is None:
+        return warm_start_config(earlier) if earlier else Config()
+    if isinstance(config, str):
+        return Config.preset(config)
+    if not isinstance(config, Config):
+        raise JaxtripError(
+            f'config must be "paper", "best" or a jaxtrip.Config(...), not {config!r:.60}'
+        )
+    return config
+
+
+def _conventions(workdir: PathLike | None, columns: Columns | None) -> Conventions:
+    """A run that is resumed reads its data as it did at first."""
+    conventions = Conventions()
+    if workdir is not None and (Path(workdir).expanduser() / RUN).exists():
+        conventions = Workdir.open(workdir).conventions
+    return dataclasses.replace(conventions, roles=user_role(columns))
+
+
+def _train_folds(
+    run: Workdir,
+    dataset: Dataset,
+    warm_start: WarmStart | None,
+    folds: Sequence[int],
+    peer_folds: Sequence[int],
+) -> None:
+    last = training_sizes(run.config).epochs
+    size = f"{run.data.trips:,} trips, {run.data.stays:,} stays, {dataset.sizes[0] - 1:,} values"
+    log.info("%s of %s; workdir %s", size, run.schema.item, run.path)
+    epochs_done = {}
+    for fold in folds:
+        checkpoints.quarantine_damaged(run.folder(fold))
+        if done := run.epochs_done(fold):
+            log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
+        if done < last:
+            epochs_done[fold] = done
+    if not epochs_done:
+        return
+
+    warn_if_gpu_unused()
+    validator = CrossValidator(
+        dataset, run.config, len(epochs_done), jax.local_devices(), warm_start=warm_start
+    )
+    grid = validator.grid
+    log.info(
+        f"compiling for {len(grid.devices)} {grid.devices[0].platform.upper()}, "
+        f"{grid.size} fold(s) at a time, decoder in {validator.plan.blocking.dtype}"
+    )
+    steps = sum(last - done for done in epochs_done.values()) * validator.batcher.steps_per_epoch
+    with Progress("training", steps) as progress:
+        # Only folds that have come equally far can be stepped together.
+        for done in sorted(set(epochs_done.values()), reverse=True):
+            level = [fold for fold in epochs_done if epochs_done[fold] == done]
+            for start in range(0, len(level), grid.size):
+                together = level[start : start + grid.size]
+                _train_group(
+                    validator,
+                    [FoldRun(run, validator, fold) for fold in together],
+                    range(done + 1, last + 1),
+                    progress,
+                    describe_folds(together),
+                    check_peers=lambda: _peers_are_training(run, peer_folds),
+                )
+
+
+def _train_refit(run: Workdir, dataset: Dataset, warm_start: WarmStart | None) -> None:
+    refit = run.refit()
+    with run.lock([refit]), log_to_file(run.log_file):
+        checkpoints.quarantine_damaged(run.folder(refit))
+        if epochs := range(run.epochs_done(refit) + 1, refit.epochs + 1):
+            devices = jax.local_devices()
+            validator = CrossValidator(dataset, run.config, 1, devices, [REFIT_FOLD], warm_start)
+            with Progress("refitting", len(epochs) * validator.batcher.steps_per_epoch) as progress:
+                group = [RefitRun(run, validator, refit)]
+                _train_group(validator, group, epochs, progress, describe_folds([refit]))
+
+
+def _train_group(
+    validator: CrossValidator,
+    group: Sequence[FoldRun | RefitRun],
+    epochs: range,
+    progress: Progress,
+    label: str,
+    check_peers: Callable[[], object] = lambda: None,
+) -> None:
+    saved_states = [member.saved_state for member in group if member.saved_state]
+    validator.start([member.fold for member in group], saved_states)
+
+    def train_epoch(epoch: int) -> EpochResult:
+        check_peers()
+        states = validator.run_epoch(epoch, progress.advance)
+        results = [
+            member.finish_epoch(state, epoch) for member, state in zip(group, states, strict=True)
+        ]
+
+        def save_all() -> None:
+            for _, save in results:
+                if save:
+                    save()
+
+        means = pd.DataFrame([result.metrics for result in results]).mean()
+        return EpochResult({str(name): mean for name, mean in means.items()}, save_all)
+
+    run_epochs(train_epoch, epochs, progress, label=label, save_in_background=True)
+
+
+def _peers_are_training(run: Workdir, peer_folds: Sequence[int]) -> bool:
+    """Whether other processes are at work on their folds. One that has died is an error."""
+    idle = [fold for fold in peer_folds if not run.is_locked(fold)]
+    if lost := sorted(set(idle) - set(run.finished_folds())):
+        raise JaxtripError(
+            f"the process for {describe_folds(lost)} has stopped, or does not share {run.path}. "
+            "Finished epochs are saved: run the same command again to resume"
+        )
+    return len(idle) < len(peer_folds)
+
+
+def _label_of(data: Source) -> str:
+    if not isinstance(data, str | os.PathLike):
+        return "frame"
+    stem = Path(data).resolve().name.split(".")[0]
+    return re.sub(r"[^\w-]+", "_", stem)[:40] or "data"

@@ -1,0 +1,163 @@
+"""One fold's optimisation, as pure functions that `crossval` maps over folds."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PyTree
+
+from jaxtrip.core.numerics import row_adamw
+from jaxtrip.core.numerics.row_adamw import RowAdamState
+from jaxtrip.core.numerics.sampling import Proposal
+from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.trips.config import Config, training_sizes
+from jaxtrip.trips.inputs.batching import Batch
+from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.model.examples import Examples, make_examples
+from jaxtrip.trips.model.loss import Negatives, loss, sample_size
+from jaxtrip.trips.model.network import DECODER, ManyToManyRNN
+from jaxtrip.trips.model.weights import FieldCounts, Params, init_params, offered_items
+
+_WARM_UP_PARTS = 20
+"""The one-cycle schedule warms up for one of this many parts of the run."""
+
+
+class TrainState(NamedTuple):
+    """All that a step changes."""
+
+    params: Params
+    adam: optax.ScaleByAdamState
+    """AdamW's step count and moments, for the params that are updated whole."""
+    row_adam: dict[str, RowAdamState]
+    """With the sampled softmax, the state of each city table, which is updated by rows."""
+    loss: Float[Array, ""]
+    """Summed over the epoch so far."""
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, PyTree]) -> "TrainState":
+        """From the "training" part of a checkpoint."""
+        moments = dict(stored["moments"])
+        adam = optax.ScaleByAdamState(**moments.pop("dense"))
+        row_adam = {name: RowAdamState(**state) for name, state in moments.items()}
+        return cls(stored["params"], adam, row_adam, jnp.zeros(()))
+
+    def to_stored(self) -> dict[str, PyTree]:
+        """As the "training" part of a checkpoint."""
+        moments = {name: state._asdict() for name, state in self.row_adam.items()}
+        return {"params": self.params, "moments": moments | {"dense": self.adam._asdict()}}
+
+
+class FoldConstants(NamedTuple):
+    """What stays the same throughout a fold's training."""
+
+    number: int | Array
+    counts: FieldCounts
+    weight_by_position: np.ndarray | Array
+    proposal: Proposal | None
+    """Draws the negatives of the sampled softmax."""
+
+
+def learning_rate_schedule(config: Config, steps_per_epoch: int) -> optax.Schedule:
+    """The learning rate by step, counted from 1."""
+    epochs, _, peak = training_sizes(config)
+    if config.schedule == "constant":
+        return optax.constant_schedule(peak)
+    steps = epochs * steps_per_epoch + 1
+    return optax.warmup_cosine_decay_schedule(0, peak, steps // _WARM_UP_PARTS, steps)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainStep:
+    """The static half of a training step. Its methods are pure functions of their arguments."""
+
+    model: ManyToManyRNN
+    blocking: Blocking
+    steps_per_epoch: int
+
+    def initial_state(self, fold: Array) -> TrainState:
+        """Fresh params, from the seed and the fold."""
+        params = init_params(self.model, self._key(fold, 0))
+        tables, dense = self._split(params)
+        row_adam = {name: row_adamw.init(table) for name, table in tables.items()}
+        return TrainState(params, optax.scale_by_adam().init(dense), row_adam, jnp.zeros(()))
+
+    def run(
+        self, state: TrainState, per_fold: tuple[FoldConstants, Batch], shared: tuple[Array, Array]
+    ) -> TrainState:
+        """Steps through the first `count` of a stack of batches, in one dispatch."""
+        (fold, batches), (stays, count) = per_fold, shared
+
+        def body(index: Array, state: TrainState) -> TrainState:
+            return self.step(state, fold, stays, jax.tree.map(lambda x: x[index], batches))
+
+        return jax.lax.fori_loop(0, count, body, state)
+
+    def step(
+        self, state: TrainState, fold: FoldConstants, stays: Int[Array, "stay field"], batch: Batch
+    ) -> TrainState:
+        """One AdamW step. With the sampled softmax, the model gets only the touched city rows."""
+        model, config, step = self.model, self.model.config, state.adam.count + 1
+        masking_key, dropout_key, sampling_key = jax.random.split(self._key(fold.number, step), 3)
+        weights = jnp.asarray(fold.weight_by_position)
+        examples = make_examples(model, fold.counts, weights, stays, batch, masking_key)
+        tables, params = self._split(state.params)
+        if fold.proposal is None:
+            negatives, touched = Negatives(offered_items(fold.counts).astype(float)), {}
+        else:
+            items, importance_weights = fold.proposal.draw(sampling_key, sample_size(model))
+            rows, examples, items = _renumber_cities(examples, items, model.sizes[0])
+            negatives = Negatives(importance_weights, items)
+            touched = {name: table[rows] for name, table in tables.items()}
+            model = model.clone(sizes=(len(rows), *model.sizes[1:]))
+
+        value, gradient = jax.value_and_grad(loss)(
+            params | touched, model, examples, negatives, self.blocking, dropout_key
+        )
+        row_gradients, dense_gradient = self._split(gradient)
+
+        rate = jnp.asarray(learning_rate_schedule(config, self.steps_per_epoch)(step))
+        optimiser = optax.adamw(rate, weight_decay=config.weight_decay)
+        # AdamW is a chain of which only the first link, Adam, has any state.
+        _, *stateless = optimiser.init(params)
+        updates, (adam, *_) = optimiser.update(dense_gradient, (state.adam, *stateless), params)
+        params, row_adam = optax.apply_updates(params, updates), {}
+        for name, table in tables.items():
+            params[name], row_adam[name] = row_adamw.update(
+                table,
+                rows,
+                row_gradients[name],
+                state.row_adam[name],
+                step,
+                rate,
+                config.weight_decay,
+            )
+        return TrainState(params, adam, row_adam, state.loss + value)
+
+    def _split(self, params: Params) -> tuple[Params, Params]:
+        """The tables that are updated by rows, and the rest."""
+        names = (ITEM, DECODER) if sample_size(self.model) else ()
+        by_rows = {name: params[name] for name in names if name in params}
+        return by_rows, {name: value for name, value in params.items() if name not in by_rows}
+
+    def _key(self, fold: Array | int, step: Array | int) -> Array:
+        """From the seed, fold and step, so a fold is the same alone, under vmap or resumed."""
+        key = jax.random.key(jnp.uint32(self.model.config.seed))
+        return jax.random.fold_in(jax.random.fold_in(key, fold), step)
+
+
+def _renumber_cities(
+    examples: Examples, negatives: Int[Array, " negative"], catalogue: int
+) -> tuple[Int[Array, " touched"], Examples, Int[Array, " negative"]]:
+    """The distinct cities that a step touches, and its cities as indices into those."""
+    inputs = examples.codes[..., 0]
+    cities = jnp.concatenate([inputs.ravel(), examples.targets, negatives])
+    touched, indices = jnp.unique(
+        cities, return_inverse=True, size=min(len(cities), catalogue), fill_value=catalogue
+    )
+    new_inputs, targets, negatives = jnp.split(indices, [inputs.size, len(cities) - len(negatives)])
+    codes = examples.codes.at[..., 0].set(new_inputs.reshape(inputs.shape))
+    return touched, examples._replace(codes=codes, targets=targets), negatives

@@ -1,0 +1,139 @@
+"""Choosing a fold's epoch, and scoring it without the bias of that choice.
+
+The fold keeps the weights of its best epoch on all its held-out trips. But that maximum is
+biased upwards, so the held-out trips are cut in two, and each half's out-of-fold predictions
+come from the epoch that the other half would have chosen.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from jaxtrip.core.numerics import metrics
+from jaxtrip.core.score_tables import MODEL
+from jaxtrip.trips.config import DEFAULT_K
+from jaxtrip.trips.evaluation.baselines import baseline_ranks
+from jaxtrip.trips.evaluation.report import LIVE
+from jaxtrip.trips.inference.scoring import TopK
+from jaxtrip.trips.inputs.dataset import Dataset
+from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.inputs.prefixes import Prefixes, final_prefixes
+from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
+
+_CURVE_COLUMNS = ("loss", "accuracy", "mrr")
+_MAX_STAYS_FOR_SLOW_BASELINES = 1_000_000
+_HALVES, _WHOLE = (0, 1), 2
+
+RankFunction = Callable[[Prefixes, int], TopK]
+
+
+@dataclasses.dataclass(eq=False)
+class ValidationState:
+    """What validation remembers between epochs. Checkpoints store it under these names."""
+
+    curve: np.ndarray
+    """[epoch, 3]: the loss, accuracy and MRR."""
+    best: np.ndarray
+    """[3, 2]: the best accuracy and MRR so far, on each half and on the whole."""
+    epoch: np.ndarray
+    """For each held-out trip, the epoch that its prediction is from. The rest are of that epoch."""
+    rank: np.ndarray
+    live_rank: np.ndarray
+    items: np.ndarray
+    probabilities: np.ndarray
+
+    @classmethod
+    def empty(cls, trips: int) -> "ValidationState":
+        """The state before the first epoch."""
+        return cls(
+            curve=np.zeros((0, len(_CURVE_COLUMNS))),
+            best=np.zeros((3, 2)),
+            epoch=np.zeros(trips, np.int32),
+            rank=np.zeros(trips, np.int32),
+            live_rank=np.zeros(trips, np.int32),
+            items=np.zeros((trips, DEFAULT_K), np.int32),
+            probabilities=np.zeros((trips, DEFAULT_K), np.float32),
+        )
+
+
+class Validation:
+    """Scores one fold's held-out trips after each epoch."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        fold: int,
+        state: ValidationState | None = None,
+        keep_last: bool = False,
+    ) -> None:
+        """With `keep_last`, every epoch counts as the best so far."""
+        self._dataset, self._keep_last = dataset, keep_last
+        self._trips = np.flatnonzero(dataset.folds == fold)
+        self._prefixes = final_prefixes(dataset.stays)[self._trips]
+        self._targets = dataset.items[self._prefixes.following]
+        self.state = state or ValidationState.empty(len(self._trips))
+
+    def add_epoch(self, loss: float, rank: RankFunction) -> bool:
+        """Scores with `rank`, and says whether this epoch is the fold's best so far."""
+        self.state = state = copy.deepcopy(self.state)  # The last one may be being saved.
+        top = rank(self._prefixes, DEFAULT_K + 1)
+        ranks = metrics.worst_ranks_in(*top, self._targets, DEFAULT_K)
+        state.curve = np.vstack([state.curve, (loss, *_accuracy_and_mrr(ranks))])
+        epoch, listed = len(state.curve), min(DEFAULT_K, top.items.shape[1])
+        for half in _HALVES:
+            if self._record_if_best(half, ranks[half::2]):
+                other_half = np.s_[1 - half :: 2]
+                state.epoch[other_half], state.rank[other_half] = epoch, ranks[other_half]
+                state.items[other_half, :listed] = top.items[other_half, :listed]
+                state.probabilities[other_half, :listed] = top.probabilities[other_half, :listed]
+        renewed = state.epoch == epoch
+        if self._dataset.features.following and renewed.any():
+            live = rank(self._prefixes[renewed].live(), DEFAULT_K + 1)
+            targets = self._targets[renewed]
+            state.live_rank[renewed] = metrics.worst_ranks_in(*live, targets, DEFAULT_K)
+        return self._record_if_best(_WHOLE, ranks)
+
+    def curve(self) -> pd.DataFrame:
+        """The loss, accuracy and MRR, by epoch."""
+        curve = pd.DataFrame(self.state.curve, columns=_CURVE_COLUMNS)
+        return curve.set_axis(pd.RangeIndex(1, len(curve) + 1, name="epoch")).reset_index()
+
+    def out_of_fold(self, counts: CountTables) -> pd.DataFrame:
+        """One row per held-out trip, with the model's and the baselines' ranks. 0 is a miss."""
+        dataset, state = self._dataset, self.state
+        schema, decode = dataset.stays.schema, dataset.vocabularies[ITEM].decode
+        ranks = {MODEL: state.rank}
+        if dataset.features.following:
+            ranks[LIVE] = state.live_rank
+        quick = len(dataset.stays) > _MAX_STAYS_FOR_SLOW_BASELINES
+        stays = PrefixStays.of(self._prefixes, dataset.codes, dataset.features)
+        ranks |= baseline_ranks(counts, stays, self._targets, DEFAULT_K, quick)
+        return pd.DataFrame(
+            {
+                schema.trip: dataset.stays.trip_ids[self._trips],
+                "stays": self._prefixes.lengths + 1,
+                schema.item: decode(self._targets),
+                "epoch": state.epoch,
+            }
+            | {f"{schema.item}_{n + 1}": decode(state.items[:, n]) for n in range(DEFAULT_K)}
+            | {f"probability_{n + 1}": state.probabilities[:, n] for n in range(DEFAULT_K)}
+            | {f"rank_{name}": column for name, column in ranks.items()}
+        )
+
+    def _record_if_best(self, part: int, ranks: np.ndarray) -> bool:
+        """Whether these are the best ranks so far on a half or the whole. MRR breaks ties."""
+        scores = _accuracy_and_mrr(ranks)
+        is_best = self._keep_last or scores >= tuple(self.state.best[part])
+        if is_best:
+            self.state.best[part] = scores
+        return is_best
+
+
+def _accuracy_and_mrr(ranks: np.ndarray) -> tuple[float, float]:
+    if not len(ranks):
+        return 0.0, 0.0
+    scores = metrics.summarise(ranks)
+    return scores.accuracy, scores.mrr
