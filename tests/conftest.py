@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -6,6 +7,10 @@ import tempfile
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+# The models here are tiny, so the time goes into compiling them. These two cut it to a third.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # An unknown flag would abort.
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 _cache = tempfile.TemporaryDirectory(prefix="jaxtrip-tests-")
 os.environ.setdefault("JAXTRIP_TEST_CACHE", _cache.name)
 os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["JAXTRIP_TEST_CACHE"]

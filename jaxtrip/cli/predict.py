@@ -24,8 +24,10 @@ def run(values: flags.FlagValues) -> None:
         values.output, challenge.tables_in(values.data), stored_marks(values.workdir)
     )
     model = jaxtrip.Recommender(*values.workdir)
-    submission = jaxtrip.as_submission(model.recommend(values.data, values.k))
+    found = model.recommend(values.data, values.k)
+    submission = jaxtrip.as_submission(found)
     write_table(submission, values.output)
     figures = {"output": str(values.output), "trips": len(submission), "k": values.k}
     text = f"Wrote the top {values.k} for each of {len(submission):,} trips to {values.output}."
-    options.show(values, figures | {"folds": model.folds}, text)
+    figures |= {"folds": model.folds, "refit": model.is_refit, "unknown": found.attrs["unknown"]}
+    options.show(values, figures, text)

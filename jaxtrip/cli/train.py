@@ -1,6 +1,5 @@
 """Trains the next-destination model and scores it out of fold."""
 
-import dataclasses
 import functools
 import shlex
 from pathlib import Path
@@ -38,6 +37,9 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_integer("processes", None, "With it, the number of processes.", **cluster)
     flags.DEFINE_integer("process", None, "With it, this process's number, from 0.", **cluster)
+    flags.DEFINE_integer(
+        "join_seconds", 300, "How long to wait for the other processes.", **cluster
+    )
 
 
 def run(values: flags.FlagValues) -> None:
@@ -72,21 +74,21 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _config(values: flags.FlagValues, is_demo: bool) -> jaxtrip.Config:
-    from jaxtrip.trips.training.warm_start import warm_start_config
-    from jaxtrip.trips.workdir import Workdir
-
     settings = options.given_settings(values, jaxtrip.Config)
     if values.init_from and not values["preset"].present:
-        return dataclasses.replace(warm_start_config(Workdir.open(values.init_from)), **settings)
-    return jaxtrip.Config.preset(
-        values.preset, **(DEMO_SETTINGS | settings if is_demo else settings)
-    )
+        return jaxtrip.Config(**settings)
+    settings = DEMO_SETTINGS | settings if is_demo else settings
+    if not values["preset"].present:
+        return jaxtrip.Config(**settings)
+    return jaxtrip.Config.preset(values.preset, **settings)
 
 
 def _cluster(values: flags.FlagValues) -> "jaxtrip.Cluster | None":
     by_hand = values.coordinator, values.processes, values.process
     if values.distributed or any(value is not None for value in by_hand):
-        return jaxtrip.Cluster(*by_hand)
+        return jaxtrip.Cluster(*by_hand, values.join_seconds)
+    if values["join_seconds"].present:
+        raise flags.Error("--join_seconds needs --distributed or --coordinator")
     return None
 
 

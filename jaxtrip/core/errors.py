@@ -17,6 +17,10 @@ class JaxtripError(ValueError):
     """
 
 
+class DamageError(JaxtripError):
+    """A file of a workdir is missing, or was read in full and is not what was saved."""
+
+
 class FieldError(JaxtripError):
     """A fault in one field of a request, such as stays.0.checkin."""
 

@@ -32,6 +32,17 @@ def format_left_out(what: str, left_out: Mapping[str, int]) -> list[str]:
     return ["", f"{what} left out: {', '.join(reasons)}."] if reasons else []
 
 
+def format_period(not_after_training: int, targets: int) -> list[str]:
+    """A closing paragraph on the targets that are not later than the training data, if any."""
+    if not not_after_training:
+        return []
+    return [
+        "",
+        f"The test period is not after the training period: {not_after_training:,} of {targets:,} "
+        "targets are no later than the last training row. Scores on later data may be lower.",
+    ]
+
+
 def scores_as_json(scores: Scores | None) -> Json:
     """The fields of `scores`, with the accuracy also as `hit_rate`. They are null without any."""
     if scores is None:

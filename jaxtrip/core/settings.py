@@ -12,12 +12,13 @@ import textwrap
 import types
 import typing
 from collections.abc import Mapping
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from jaxtrip.core.errors import JaxtripError
 
 T = TypeVar("T")
 Differences = dict[str, tuple[object, object]]
+_GIVEN = "_given"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +63,12 @@ def setting(
 class Settings:
     """The base of every config. It checks each field against its declaration."""
 
+    def __new__(cls, **settings: object) -> Self:
+        """Remembers which fields were given, for `given_settings`."""
+        config = super().__new__(cls)
+        object.__setattr__(config, _GIVEN, frozenset(settings))
+        return config
+
     def __post_init__(self) -> None:
         for info in describe_settings(type(self)):
             object.__setattr__(self, info.name, _checked(info, getattr(self, info.name)))
@@ -103,6 +110,22 @@ def document_settings(config_type: SettingsType) -> SettingsType:
     summary, heading, example = inspect.cleandoc(config_type.__doc__ or "").partition("Example:")
     config_type.__doc__ = f"{summary.rstrip()}\n\n{listing}{heading}{example}".rstrip()
     return config_type
+
+
+def given_settings(config: Settings) -> dict[str, typing.Any]:
+    """The fields that were named when it was made. In a `dataclasses.replace` copy, all were."""
+    return {name: getattr(config, name) for name in sorted(getattr(config, _GIVEN))}
+
+
+def refuse_idle_settings(config: Settings, reasons: Mapping[str, str | bool]) -> None:
+    """Refuses a setting that would do nothing, if it is not at its default or off.
+
+    `reasons` has, for each such setting, why it would do nothing, or False if it would work.
+    """
+    for info in describe_settings(type(config)):
+        value = getattr(config, info.name)
+        if reasons.get(info.name) and value and value != info.default:
+            raise JaxtripError(f"{info.name} would do nothing: {reasons[info.name]}")
 
 
 def differences(first: Mapping[str, object], second: Mapping[str, object]) -> Differences:

@@ -6,7 +6,8 @@ ordering.py     the rules for sessions, order, ties and repeats
 read_report.py  what took which role in a table, and what was left out
 stays.py        trips, from a table; `one_trip.py` reads one from a request
 challenge.py    the files in a folder of the Booking.com challenge
-hashes.py       hashes by which a run recognises its stays
+concealed.py    whether city 0 is a city, or marks a stay to predict
+recognition/    which rows of a table a run was trained on
 events.py       hotel events. `event_logs.py` reads them, with `roles.py` and `actions.py`
 catalog.py      what is known of hotels
 names.py        items' names, to show in place of ids

@@ -39,7 +39,7 @@ class OneTrip:
     """Each column of the schema: a list of text, or an array of days or of numbers."""
     positions: np.ndarray
     ignored: list[str]
-    """The columns given that the schema does not have."""
+    """The columns given that the schema does not have, or not for the next stay."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -56,12 +56,14 @@ def read_trip(
     Ties go by the trip's id, as in a table. Without an id they stay as they were given.
     """
     records = _as_records(stays, following, schema)
+    records, ignored = _without_unused(records, schema)
     request = _Request(
         {name: _tidied(name, record) for name, record in records.items()}, conventions
     )
     items = request.texts(schema.item, is_id=True)[: len(stays)]
+    known = conventions.vocabularies.get(schema.item) or ()
     for n, item in enumerate(items):
-        if item in (None, schema.concealed):
+        if item is None or (item == schema.concealed and item not in known):
             problem = "is required" if item is None else "marks a concealed stay"
             raise FieldError(f"stays.{n}.{schema.item}", problem)
     frame: dict[str, _Column] = {schema.item: items if following is None else [*items, None]}
@@ -72,15 +74,45 @@ def read_trip(
         start, end = (np.asarray(frame[name]) for name in schema.dates)
         for name in itertools.compress(records, end < start):
             raise FieldError(f"{name}.{schema.dates[1]}", f"is before its {schema.dates[0]}")
+    if following is not None:
+        _require_next_is_later(request, frame, schema)
     rows = [*_in_order(request, frame, schema, len(stays)), *range(len(stays), len(records))]
     ordered: dict[str, _Column] = {
         name: [column[row] for row in rows] if isinstance(column, list) else column[rows]
         for name, column in frame.items()
     }
-    used = {*schema.columns, *(times.time_columns_for(schema.order) if schema.order else ())}
-    given = {column for record in records.values() for column in record}
-    ignored = sorted(str(column) for column in given if tidy_header(column) not in used)
     return OneTrip(ordered, np.arange(len(rows)), ignored)
+
+
+def _without_unused(
+    records: dict[str, Record], schema: Schema
+) -> tuple[dict[str, Record], list[str]]:
+    """The records with only the columns that can be used, and the names of the others."""
+    order = times.time_columns_for(schema.order) if schema.order else ()
+    of_stays, of_next = {*schema.columns, *order}, {schema.trip, *schema.known_next}
+    kept: dict[str, Record] = {}
+    ignored = set()
+    for name, record in records.items():
+        used = of_next if name == "next" else of_stays
+        unused = {column for column in record if tidy_header(column) not in used}
+        ignored |= {str(column) for column in unused}
+        # The next stay's place in the order is still checked.
+        kept[name] = {c: v for c, v in record.items() if c not in unused or tidy_header(c) in order}
+    return kept, sorted(ignored)
+
+
+def _require_next_is_later(request: "_Request", frame: dict[str, _Column], schema: Schema) -> None:
+    for column in [schema.order] if schema.order else schema.dates:
+        if schema.order:
+            placed = request.having(column)
+            moments = (
+                placed.order(column, len(placed.records)) if "next" in placed.records else None
+            )
+        else:
+            starts, days = (np.asarray(frame[name]) for name in (schema.dates[0], column))
+            moments = np.append(starts[:-1], days[-1])
+        if moments is not None and (moments[-1] < moments[:-1]).any():
+            raise FieldError(f"next.{column}", "is before the last stay")
 
 
 def _as_records(stays: object, following: Record | None, schema: Schema) -> dict[str, Record]:
@@ -179,6 +211,12 @@ class _Request:
         table = self._table(times.time_columns_for(column)).select(np.arange(count))
         table = dataclasses.replace(table, frame=table.frame.dropna(axis="columns", how="all"))
         return times.order_column(table, times.find_time(table, column)).to_numpy()
+
+    def having(self, column: str) -> "_Request":
+        """Only the records that fill this column, or the first of a pair."""
+        cells_by_name = zip(self.records, self._cells(column.split(",")[0]), strict=True)
+        names = [name for name, cell in cells_by_name if cells.read_id(str(cell))]
+        return _Request({name: self.records[name] for name in names}, self.conventions)
 
     def _cells(self, column: str) -> list[object]:
         return [record.get(column) for record in self.records.values()]

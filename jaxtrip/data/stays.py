@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,19 @@ from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log, report_count
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data import ordering
+from jaxtrip.data.concealed import with_concealed_items
 from jaxtrip.data.io import limits
 from jaxtrip.data.io.cells import category_column, id_column, number_column
 from jaxtrip.data.io.headers import Wanted
-from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.io.options import Conventions, current_options
 from jaxtrip.data.io.tables import Source, Table, read_table
-from jaxtrip.data.io.times import date_columns, find_time, order_column, time_columns_for
+from jaxtrip.data.io.times import (
+    as_instants,
+    date_columns,
+    find_time,
+    order_column,
+    time_columns_for,
+)
 from jaxtrip.data.read_report import ReadReport
 from jaxtrip.data.schema import BOOKINGS, NO_COLUMN, SESSIONS, USUAL_USER, Schema
 
@@ -82,6 +90,19 @@ class Stays:
         """The frame's columns that a trip's stays are sorted by."""
         return (ORDER,) if self.schema.order else self.schema.dates
 
+    @property
+    def times(self) -> pd.Series | None:
+        """When each stay was: by the order if that is a time, or else by the first of the dates."""
+        instants = as_instants(self.frame[ORDER]) if self.schema.order else None
+        if instants is None and self.schema.dates:
+            return self.frame[self.schema.dates[0]]
+        return instants
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """One hash of all the stays, whatever their format, path and row order."""
+        return hashlib.sha256(hash_rows(self.frame).tobytes()).hexdigest()
+
     def select(self, rows: np.ndarray) -> "Stays":
         """Only the marked rows."""
         if rows.all():
@@ -138,12 +159,14 @@ def read_stays(
     ]
     table.require(needed, "" if schema.is_bookings else _NAME_YOURS)
 
+    schema = _with_given_marker(schema)
     roles, order_name = schema.roles(), schema.order and find_time(table, schema.order)
     if order_name:
         roles["order"] = order_name
     frame = _read_columns(table, schema, order_name)
     if user := _separate_users(table, schema, frame):
         roles["user"] = user
+    frame[schema.item] = with_concealed_items(table, schema, frame)
     table = dataclasses.replace(table, frame=table.frame[[]])  # The cells take much memory.
     pa.default_memory_pool().release_unused()
     order = order_stays(frame, schema, table.conventions.as_format_1)
@@ -174,11 +197,19 @@ def order_stays(frame: pd.DataFrame, schema: Schema, as_format_1: bool) -> order
     return ordering.order_rows([*keys, items.isna()], break_ties)
 
 
+def _with_given_marker(schema: Schema) -> Schema:
+    """With --concealed=none, an empty cell marks the stay to predict, as in a session log."""
+    marker = current_options().concealed
+    if marker is None:
+        return schema
+    if not schema.is_bookings:
+        raise JaxtripError("concealed would do nothing: in a session log, item 0 is an item")
+    return dataclasses.replace(schema, concealed="" if marker == "none" else marker)
+
+
 def _read_columns(table: Table, schema: Schema, order: str | None) -> pd.DataFrame:
     known = table.conventions.vocabularies
     items = id_column(table, schema.item, known.get(schema.item), required=schema.concealed != "")
-    if schema.concealed in items.cat.categories:
-        items = items.cat.remove_categories([schema.concealed])
     columns = {schema.trip: id_column(table, schema.trip, required=True), schema.item: items}
     if order:
         columns[ORDER] = order_column(table, order)

@@ -9,7 +9,14 @@ from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.core.numerics.topk import top_k_padded
 from jaxtrip.core.progress import report_count
 from jaxtrip.core.ranked_lists import to_wide
+from jaxtrip.core.unknown import (
+    GivenColumn,
+    count_sessions_without_item,
+    count_unknown,
+    require_known_item,
+)
 from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.actions import Action
 from jaxtrip.data.event_logs import read_candidates
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import as_in_frame
@@ -26,17 +33,26 @@ from jaxtrip.hotels.ranking.session_features import (
 from jaxtrip.hotels.workdir import FittedRun
 
 
-def read_sessions(fitted: FittedRun, source: Source) -> Events:
-    """Reads the events to answer for, and says how many are of unknown hotels."""
-    events = fitted.reader.events(source, for_training=False)
-    unknown = _count_unknown(fitted.model, events)
-    report_count(unknown, "ignored %s events of hotels that the model does not know")
-    return events
+def read_sessions(fitted: FittedRun, source: Source) -> tuple[Events, dict[str, int]]:
+    """Reads the events to answer for, and counts by column the values that the model lacks."""
+    events, inventory = fitted.reader.events(source, for_training=False), fitted.model.inventory
+    hotels = GivenColumn(
+        events.frame["item"].where(events.actions != Action.TEXT), inventory.hotels
+    )
+    item_column = events.columns.get("item", "item_id")
+    # A lone session is a live request, whose one click may well be on a new hotel.
+    if len(np.unique(events.session_of_row[hotels.cells.notna()])) > 1:
+        require_known_item(item_column, hotels)
+    columns = {item_column: hotels}
+    if "market" in events.frame and len(inventory.markets.values):
+        columns[events.columns["market"]] = GivenColumn(events.frame["market"], inventory.markets)
+    unknown = count_unknown(columns) | count_sessions_without_item(hotels, events.session_of_row)
+    return events, unknown
 
 
 def recommendations(fitted: FittedRun, source: Source, k: int, keep_clicked: bool) -> pd.DataFrame:
     """The result of `HotelRecommender.recommend`."""
-    model, events = fitted.model, read_sessions(fitted, source)
+    model, (events, unknown) = fitted.model, read_sessions(fitted, source)
     profiles, markets = model.profiles(events), model.session_markets(events)
     excluded = None if keep_clicked else model.inventory.interests(events)
     top = _with_every_session(model.top_k(profiles, markets, excluded, k), len(markets))
@@ -54,7 +70,7 @@ def recommendations(fitted: FittedRun, source: Source, k: int, keep_clicked: boo
             "origin": ORIGIN_NAMES[model.embedding.origin[hotels]],
         }
     )
-    table.attrs["unknown_hotels"] = _count_unknown(model, events)
+    table.attrs |= {"unknown": unknown, "item_column": events.columns["item"]}
     return table
 
 
@@ -62,8 +78,12 @@ def ranked_candidates(
     fitted: FittedRun, source: Source, candidate_source: Source | None
 ) -> pd.DataFrame:
     """The result of `HotelRecommender.rank`."""
-    model, events = fitted.model, read_sessions(fitted, source)
+    model, (events, unknown) = fitted.model, read_sessions(fitted, source)
     sessions, items = read_candidates(events, candidate_source)
+    given = GivenColumn(items, model.inventory.hotels)
+    if len(np.unique(sessions)) > 1:
+        require_known_item("candidate", given)
+    unknown |= count_unknown({"candidates": given})
     _, positions = ragged_indices(np.bincount(sessions))
     candidates = HotelCandidates(sessions, positions, model.inventory.hotels.encode(items))
     features = candidate_features(model, events, candidates)
@@ -84,7 +104,9 @@ def ranked_candidates(
             "origin": np.where(is_known, origins, "unknown"),
         }
     )
-    return table.join(features).iloc[np.lexsort([ranks, sessions])].reset_index(drop=True)
+    table = table.join(features).iloc[np.lexsort([ranks, sessions])].reset_index(drop=True)
+    table.attrs["unknown"] = unknown
+    return table
 
 
 def as_lists(recommendations: pd.DataFrame, k: int) -> pd.DataFrame:
@@ -138,7 +160,7 @@ def _bases(profiles: np.ndarray, markets: np.ndarray) -> np.ndarray:
     is_nowhere = markets == NOWHERE
     bases = np.select([is_nowhere, profiles.any(axis=1)], ["unknown_market", "model"], "popular")
     popular_count = (bases == "popular").sum()
-    report_count(popular_count, "%s sessions have no known hotel, and get popular ones")
+    report_count(popular_count, "%s sessions get their market's popular hotels")
     report_count(is_nowhere.sum(), "%s sessions are in an unknown market, and get no hotel")
     return bases
 
@@ -150,10 +172,6 @@ def _with_every_session(top: pd.DataFrame, session_count: int) -> pd.DataFrame:
         return top
     blank = pd.DataFrame({"session": missing, "rank": 0, "hotel": UNKNOWN})
     return pd.concat([top, blank]).sort_values("session", kind="stable")
-
-
-def _count_unknown(model: HotelModel, events: Events) -> int:
-    return int(np.count_nonzero(events.is_interest & (model.inventory.encode(events) == UNKNOWN)))
 
 
 def _session_ids(events: Events, source: Source) -> pd.Index:

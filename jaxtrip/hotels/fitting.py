@@ -10,21 +10,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log, log_to_file, report_count
 from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.locks import lock
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.tensorboard import write_scalars
-from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, lock, quarantine, read_description
+from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, quarantine, read_description
+from jaxtrip.core.settings import refuse_idle_settings
 from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import EventColumns
 from jaxtrip.hotels.config import Method, MethodName, as_method
-from jaxtrip.hotels.evaluation.targets import event_hashes
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.inference.new_hotels import with_catalog
 from jaxtrip.hotels.methods.registry import RECIPES, read_rules
@@ -84,6 +86,8 @@ def fit(
     inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules)
     reader = reader.remembering(inputs.events, inputs.catalog)
     marks = source_marks([events, catalog, rules])
+    if path is None or not (path / MODEL_FILE).exists():
+        _refuse_idle(reader.config, inputs)
     if path is None:
         return HotelRecommender(_fit_run(reader, inputs, trained_on, marks))
     with lock(path, f"writing to {path}"):
@@ -94,8 +98,10 @@ def fit(
                 runner = EpochRunner(path / PROGRESS, checkpoint_seconds)
                 inputs = dataclasses.replace(inputs, runner=runner)
                 fitted = _fit_run(reader, inputs, trained_on, marks)
-                write_scalars(path / TENSORBOARD, fitted.curve)
+                shutil.rmtree(path / TENSORBOARD, ignore_errors=True)
                 fitted = save(path, fitted)
+            if not (path / TENSORBOARD).exists():
+                write_scalars(path / TENSORBOARD, fitted.curve)
         shutil.rmtree(path / PROGRESS, ignore_errors=True)
     return HotelRecommender(fitted)
 
@@ -145,8 +151,8 @@ def _read_inputs(
     catalog_source: Source | None,
     align_to: PathLike | HotelRecommender | None,
     rules_file: PathLike | None,
-) -> tuple[FitInputs, np.ndarray]:
-    """What to fit, and the hashes of all its events, before any are set aside."""
+) -> tuple[FitInputs, Trace]:
+    """What to fit, and the trace of all its events, before any are set aside."""
     config, recipe = reader.config, RECIPES[reader.config.name]
     if rules_file and not recipe.rules_file:
         raise JaxtripError(f"{config.name} takes no rules")
@@ -161,7 +167,7 @@ def _read_inputs(
         events = recipe.read_training(event_source, reader, rules or {})
     else:
         events = reader.events(event_source, for_training=True)
-    hashes, all_events = event_hashes(events), events
+    trace, all_events = Trace.of_events(events), events
     events = _learnable(events, config.min_dwell)
     catalog = Catalog.empty()
     if catalog_source is not None:
@@ -174,7 +180,21 @@ def _read_inputs(
         recipe.further_inputs(inputs)  # Reading those columns decides their formats.
     for reading in filter(None, [events.reading, catalog.reading]):
         log.info("%s", reading)
-    return inputs, hashes
+    return inputs, trace
+
+
+def _refuse_idle(config: Method, inputs: FitInputs) -> None:
+    events = inputs.events
+    no_bookings = Action.BOOKING not in events.actions and "the events have no bookings"
+    no_markets = not len(inputs.inventory.markets.values) and "the hotels have no markets"
+    reasons = {
+        "alignment": inputs.source is None and "there is no align_to",
+        "min_dwell": "dwell" not in events.frame and "the events have no column of dwell times",
+        "booked_weight": no_bookings,
+        "market_negatives": no_markets,
+        "rejection_weight": Action.REJECTION not in events.actions and "there are no rejections",
+    }
+    refuse_idle_settings(config, reasons)
 
 
 def _learnable(events: Events, min_dwell: float) -> Events:
@@ -193,7 +213,7 @@ def _learnable(events: Events, min_dwell: float) -> Events:
 
 
 def _fit_run(
-    reader: HotelReader, inputs: FitInputs, trained_on: np.ndarray, marks: Sequence[str]
+    reader: HotelReader, inputs: FitInputs, trained_on: Trace, marks: Sequence[str]
 ) -> FittedRun:
     config, events, item_count = reader.config, inputs.events, len(inputs.inventory.hotels.values)
     log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {item_count:,} items")
@@ -216,8 +236,8 @@ def _finished_run(path: Path) -> FittedRun | None:
         return None
     try:
         fitted = restore(path)
-    except JaxtripError as fault:
-        quarantine(path / MODEL_FILE, fault, ", and is being fitted again")
+    except DamageError as fault:  # Not of run.json, which `prepare` has just read.
+        quarantine(path / MODEL_FILE, fault)
         return None
     log.info("%s holds this fit already", path)
     return fitted

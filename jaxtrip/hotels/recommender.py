@@ -15,7 +15,7 @@ from jaxtrip.core.ranked_lists import check_k
 from jaxtrip.core.runs.outputs import check_output
 from jaxtrip.core.text import find_name
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.data.io.cells import read_category, read_id
+from jaxtrip.data.io.cells import read_id
 from jaxtrip.data.io.tables import Source
 from jaxtrip.hotels import answers
 from jaxtrip.hotels.config import DEFAULT_K, MethodName
@@ -73,6 +73,8 @@ class HotelRecommender:
         Returns:
             Up to k rows per session. `basis` is "popular" where nothing is known of the session.
             A session with no hotel to offer has one row, of rank 0 and without an item.
+            `attrs["unknown"]` counts, by column, the values that the model does not know. If it
+            knows no hotel of several sessions, that is an error.
 
         Example:
             >>> list(hotel_model.recommend(hotel_world.events[:20], k=3).columns)
@@ -209,15 +211,16 @@ class HotelRecommender:
             k: The length of the lists.
 
         Returns:
-            A report to print, with `scores`, `booked_ranks` and `left_out`.
+            A report to print, with `scores`, `known_market_scores`, `booked_mrr` and `left_out`.
 
         Example:
             >>> unseen = hotels.HotelWorld(markets=2, hotels_per_market=24, sessions=99, seed=1)
             >>> list(hotel_model.evaluate(unseen.events).scores)
             ['model', 'popularity', 'cooccurrence', 'random_walk']
         """
-        fitted, sessions = self.fitted, answers.read_sessions(self.fitted, events)
-        return evaluate(fitted.model, fitted.ranker, sessions, check_k(k), fitted.trained_on)
+        fitted, (sessions, unknown) = self.fitted, answers.read_sessions(self.fitted, events)
+        report = evaluate(fitted.model, fitted.ranker, sessions, check_k(k), fitted.trained_on)
+        return dataclasses.replace(report, unknown=unknown)
 
     def with_hotels(self, catalog: Source) -> "HotelRecommender":
         """Adds a catalogue's new hotels without training. `hotels.add` also saves them.
@@ -370,7 +373,7 @@ class HotelRecommender:
     def _market_code(self, name: str | None) -> int:
         if name is None:
             return EVERYWHERE
-        spelled = read_category(str(name), self._inventory.markets) or str(name)
+        spelled = self._inventory.find_market(str(name)) or str(name)
         return find_name(spelled, self.markets, "market") + 1
 
     def _require_method(self, method: MethodName) -> None:

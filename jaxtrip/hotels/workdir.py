@@ -5,20 +5,21 @@ import functools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.files import atomic_write
 from jaxtrip.core.runs import checkpoints, workdir
+from jaxtrip.core.runs.arrays import read_arrays, write_arrays
 from jaxtrip.core.settings import Differences, differences
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data.io.options import Conventions
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import EventColumns
 from jaxtrip.hotels.config import method_named
+from jaxtrip.hotels.evaluation.targets import TrainingEvents
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.methods.registry import RECIPES
 from jaxtrip.hotels.model.embedding import Embedding, StoredValues
@@ -28,8 +29,8 @@ from jaxtrip.hotels.reader import HotelReader
 
 KIND: workdir.RunKind = "hotels"
 MODEL_FILE, PROGRESS = "model.npz", "progress"
-_STATE_PREFIX, _RANKER_PREFIX = "own.", "ranker."
-"""How the keys of the `MethodState` and of the `Ranker` begin in model.npz."""
+_STATE_PREFIX, _RANKER_PREFIX, _TRACE_PREFIX = "own.", "ranker.", "trace."
+"""How the keys of the `MethodState`, the `Ranker` and the `Trace` begin in model.npz."""
 _EMBEDDING_ARRAYS = ("vectors", "contexts", "bias", "origin", "term_vectors")
 _TEXT_FACTS = ("market", "type")
 
@@ -42,8 +43,7 @@ class FittedRun:
     training_reader: HotelReader
     """With what was decided for the training tables."""
     ranker: Ranker[np.ndarray] | None
-    trained_on: np.ndarray
-    """A hash of each training event."""
+    trained_on: TrainingEvents
     losses: np.ndarray
     """The loss of each epoch."""
     source_marks: Sequence[str]
@@ -106,10 +106,13 @@ def save(path: Path, fitted: FittedRun) -> FittedRun:
         **_inventory_to_stored(fitted.model.inventory),
         **{name: getattr(embedding, name) for name in _EMBEDDING_ARRAYS},
         "terms": embedding.terms.values.tolist(),
-        "trained_on": fitted.trained_on,
         "losses": fitted.losses,
         **_prefixed(_STATE_PREFIX, embedding.state.to_stored()),
     }
+    if isinstance(fitted.trained_on, Trace):
+        values |= _prefixed(_TRACE_PREFIX, fitted.trained_on.to_stored())
+    else:
+        values["trained_on"] = fitted.trained_on
     if fitted.ranker is not None:
         values |= _prefixed(_RANKER_PREFIX, dataclasses.asdict(fitted.ranker))
     _write_npz(path / MODEL_FILE, values)
@@ -123,7 +126,7 @@ def restore(path: Path) -> FittedRun:
         raise JaxtripError(f"{path} has not finished fitting: run the same fit again to resume")
     reader = _stored_reader(path, description)
     config, marks = reader.config, description.get("sources", ())
-    with workdir.reporting_damage(path / MODEL_FILE) as file:
+    with workdir.reporting_damage(path / MODEL_FILE, ". The same fit makes it again") as file:
         values = _read_npz(file)
         embedding = Embedding(
             **{name: values[name] for name in _EMBEDDING_ARRAYS},
@@ -133,7 +136,9 @@ def restore(path: Path) -> FittedRun:
         model = HotelModel(config, _inventory_from_stored(values), embedding)
         ranker_params = _under(_RANKER_PREFIX, values)
         ranker = Ranker(**ranker_params) if ranker_params else None
-        return FittedRun(model, reader, ranker, values["trained_on"], values["losses"], marks, path)
+        trace = _under(_TRACE_PREFIX, values)
+        trained_on = Trace.from_stored(trace) if trace else values["trained_on"]
+        return FittedRun(model, reader, ranker, trained_on, values["losses"], marks, path)
 
 
 def _has_begun(path: Path) -> bool:
@@ -189,16 +194,12 @@ def _under(prefix: str, values: StoredValues) -> StoredValues:
 
 def _write_npz(file: Path, values: StoredValues) -> None:
     """Whatever is no array goes into one entry of JSON, so that reading needs no pickle."""
-    arrays: dict[str, Any] = {
-        key: value for key, value in values.items() if isinstance(value, np.ndarray)
-    }
+    arrays = {key: value for key, value in values.items() if isinstance(value, np.ndarray)}
     text = json.dumps({key: value for key, value in values.items() if key not in arrays})
-    with atomic_write(file) as scratch:
-        np.savez(scratch, json=np.frombuffer(text.encode(), np.uint8), **arrays)
+    write_arrays(file, {"json": np.frombuffer(text.encode(), np.uint8), **arrays})
 
 
 def _read_npz(file: Path) -> StoredValues:
-    with np.load(file, allow_pickle=False) as archive:
-        values = dict(archive)
+    values = read_arrays(file)
     others = json.loads(values.pop("json").tobytes())
     return values | others

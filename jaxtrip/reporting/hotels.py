@@ -1,13 +1,14 @@
 """The sections of a report on hotel models."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.numerics.metrics import MISS, reciprocal
-from jaxtrip.core.score_tables import MODEL
+from jaxtrip.core.score_tables import MODEL, format_left_out, format_period
 from jaxtrip.data.io.tables import Source
 from jaxtrip.hotels import demo
 from jaxtrip.hotels.config import DEFAULT_K
@@ -90,12 +91,13 @@ def _score_sections(
     return {
         "Beside the baselines": [
             figures.intervals(
-                "Each session's last hotel within its market, with 95% intervals.",
+                "Each session's last hotel as `recommend` ranks it, with 95% intervals.",
                 _MEASURE,
                 ranks,
                 len(runs),
             ),
             Plot("Baselines are the first run's.", table=figures.score_table(_MEASURE, ranks, mrr)),
+            *(Plot(line) for line in _caveats(first) if line),
         ],
         "Where it is right": [
             by_band("By the hotels clicked before.", lambda report: report.history, _HISTORY_BANDS),
@@ -104,14 +106,31 @@ def _score_sections(
                 lambda report: report.popularity,
                 _POPULARITY_BANDS,
             ),
-            *(_booked(title, report) for title, report in reports.items() if len(report.bookings)),
+            *(plot for title, report in reports.items() for plot in _booked(title, report)),
         ],
     }
 
 
-def _booked(title: str, report: HotelReport) -> Plot:
-    table = report.booked_ranks.reset_index().round(2)
-    return Plot(f"{title}: the booked hotel's mean rank.", table=table)
+def _caveats(report: HotelReport) -> list[str]:
+    lines = format_left_out("Sessions", report.left_out)
+    lines += format_period(report.not_after_training, len(report.history))
+    if report.moved:
+        told = report.known_market_scores[MODEL].accuracy
+        lines.append(
+            f"{report.moved:,} sessions changed market for their last hotel. Told that market, "
+            f"the first run has {_MEASURE} {told:.3f}."
+        )
+    return lines
+
+
+def _booked(title: str, report: HotelReport) -> list[Plot]:
+    if not len(report.bookings):
+        return []
+    ranks, mrr = report.booked_ranks.reset_index(), report.booked_mrr.reset_index()
+    return [
+        Plot(f"{title}: the booked hotel's mean rank.", table=ranks.round(2)),
+        Plot(f"{title}: its MRR at the booking.", table=mrr.round(3)),
+    ]
 
 
 def _demo_sessions(model: HotelRecommender) -> Path | None:
@@ -142,7 +161,7 @@ def _facts(title: str, model: HotelRecommender) -> dict[str, str]:
         "method": model.config.name,
         "data": data,
         "vectors": ", ".join(f"{count:,} {origin}" for origin, count in origins.items()),
-        "settings": ", ".join(f"{name}={value}" for name, value in vars(model.config).items()),
+        "settings": ", ".join(f"{name}={value}" for name, value in asdict(model.config).items()),
     }
 
 

@@ -1,6 +1,7 @@
 """The sections of a report on trips. Every score is out of fold."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def _facts(ensembles: Mapping[str, Ensemble]) -> Plot:
         size = f"{run.data.trips:,} trips, {run.data.stays:,} stays"
         if (run.path / "demo").is_dir():
             size += " (generated)"
-        changed = differences(vars(Config()), vars(run.config))
+        changed = differences(asdict(Config()), asdict(run.config))
         settings = ", ".join(f"{name}={value}" for name, (_, value) in changed.items())
         rows.append({"run": title, "data": size, "answers by": str(ensemble), "settings": settings})
     return Plot("Settings are shown where they differ from the paper's.", table=pd.DataFrame(rows))

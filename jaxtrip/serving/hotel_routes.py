@@ -11,7 +11,6 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from jaxtrip.core.errors import FieldError, JaxtripError
-from jaxtrip.core.text import normalize_text
 from jaxtrip.data.io.cells import read_category, read_id
 from jaxtrip.data.io.headers import tidy_header
 from jaxtrip.data.schema import SPELLINGS, named_columns
@@ -29,12 +28,12 @@ _SESSION_ID = "live"
 class Session(limits.Body):
     """A live session, and perhaps the hotels to rank for it."""
 
-    events: Annotated[list[limits.Record], Field(max_length=limits.STAYS)] = Field(
+    events: limits.Records = Field(
         [], description="In order, each with item_id and perhaps action."
     )
     market: limits.Cell = None
     candidates: (
-        Annotated[list[limits.Cell], Field(min_length=1, max_length=limits.CANDIDATES)] | None
+        Annotated[list[limits.Id], Field(min_length=1, max_length=limits.CANDIDATES)] | None
     ) = None
     k: limits.BodyK = DEFAULT_K
 
@@ -50,8 +49,6 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
     """Warms the models up, and returns their routes. `names` are the hotels', by id."""
     routes = APIRouter(prefix="/v1/hotels", route_class=limits.LimitedRoute)
     by_purpose = _by_purpose(models)
-    known_markets = by_purpose["clicks"].markets if "clicks" in by_purpose else []
-    markets = {normalize_text(name): name for name in known_markets}
     for model in models:
         model.warm_up(PRECOMPILED_K)
 
@@ -85,9 +82,8 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
     ) -> Results:
         """Of the first `market` that the model covers, such as a city's name or else its id."""
         model = model_of("clicks")
-        for name in map(normalize_text, market):
-            if name in markets:
-                return reply(model.popular(markets[name], k))
+        for name in filter(None, map(model.fitted.model.inventory.find_market, market)):
+            return reply(model.popular(name, k))
         return Results(results=[], unknown=market)
 
     @routes.post("/rank")
@@ -96,17 +92,17 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
         model = model_of("clicks")
         reader = model.fitted.reader
         known = reader.of_events.vocabularies
-        market = read_category(str(session.market), known["market"])
-        if market:
-            market = markets.get(normalize_text(market), market)
-        by_role = _as_events(session, market, reader)
+        by_role = _as_events(session, read_category(str(session.market)), reader)
+        find_market = model.fitted.model.inventory.find_market
+        by_role["(market)"] = by_role["(market)"].map(
+            lambda name: find_market(name) or read_category(name), na_action="ignore"
+        )
         events = by_role.rename(columns=_headers(reader))
         candidates = [str(hotel) for hotel in session.candidates or []]
         given = [*by_role["(item)"].dropna(), *candidates]
         ids = list(filter(None, (read_id(hotel, known["item"]) for hotel in given)))
-        places = {read_category(name, known["market"]) for name in by_role["(market)"].dropna()}
         unknown = list(itertools.compress(ids, ~model.knows(ids)))
-        unknown += sorted(name for name in places if name and name not in known["market"])
+        unknown += [name for name in by_role["(market)"].dropna() if name not in known["market"]]
         with _blaming("events"):
             if session.candidates is None:
                 return reply(model.recommend(events, session.k), unknown)
@@ -155,7 +151,7 @@ def _as_events(session: Session, market: str | None, reader: HotelReader) -> pd.
     rows = []
     for index, event in enumerate(session.events):
         row = _as_row(event, reader)
-        if not row["(item)"] and not row["(market)"]:
+        if not read_id(row["(item)"] or "") and not read_category(row["(market)"] or ""):
             raise FieldError(f"events.{index}.item_id", "is required, or else a market")
         rows.append(row)
     if market is not None or not rows:
@@ -190,9 +186,9 @@ def _as_row(event: Mapping[str, object], reader: HotelReader) -> _Row:
             (cells[header] for header in headers if header in cells and header not in ignored), None
         )
 
-    role_headers = {*named.values(), *itertools.chain(*SPELLINGS.values())}
+    further = set(reader.further_columns) - {*named.values(), *itertools.chain(*SPELLINGS.values())}
     return {
-        **{header: cell for header, cell in cells.items() if header not in role_headers},
+        **{header: cell for header, cell in cells.items() if header in further},
         "(item)": cell_of("item"),
         "(market)": cell_of("market"),
         "(shown)": cell_of("shown"),

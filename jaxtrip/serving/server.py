@@ -1,5 +1,6 @@
 """Runs the app on uvicorn."""
 
+import asyncio
 import ipaddress
 import socket
 from collections.abc import Sequence
@@ -7,23 +8,53 @@ from collections.abc import Sequence
 import uvicorn
 from fastapi import FastAPI
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
+from jaxtrip.serving import limits
+
+
+class _TimeLimitedProtocol(HttpToolsProtocol):
+    """Drops a client that stalls. uvicorn has no limit on headers, or on taking a reply."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._allow(limits.EXCHANGE_SECONDS)
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if not self.transport.is_closing():
+            self._allow(limits.EXCHANGE_SECONDS)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self._allow(limits.SHUTDOWN_SECONDS)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _allow(self, seconds: float) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = asyncio.get_running_loop().call_later(seconds, self.transport.abort)
 
 
 def bound(host: str, port: int) -> socket.socket:
-    """A socket that holds the port during the slow start. It refuses connections until `run`."""
+    """A socket that holds the port during the slow start. Connections wait until `run`."""
     if not host:
         raise JaxtripError("host is empty: 127.0.0.1 is this machine alone, and 0.0.0.0 is open")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    listener = socket.socket(family, proto=socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener.bind((host, port))
+        # It listens at once: until then, Linux lets another server bind the same port.
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        listener.close()
         raise JaxtripError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     return listener
 
 
@@ -34,6 +65,12 @@ def run(app: FastAPI, listener: socket.socket, allowed_hosts: Sequence[str] = ()
     if ipaddress.ip_address(address).is_loopback:
         # Otherwise any web page could reach it, by pointing its domain name at this address.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost", *allowed_hosts])
-    listener.listen()
     log.info("serving on http://%s:%d", host, port)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    config = uvicorn.Config(
+        app,
+        http=_TimeLimitedProtocol,
+        ws="none",
+        log_level="warning",
+        timeout_graceful_shutdown=2 * limits.SHUTDOWN_SECONDS,
+    )
+    uvicorn.Server(config).run([listener])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from jaxtrip.core.text import WordIndex, normalize_text
 from jaxtrip.serving import limits
@@ -18,8 +18,11 @@ _CITIES_FOUND = 8
 class NextRequest(limits.Body):
     """A trip so far, what is known of its next stay, and how many cities to give."""
 
-    stays: Annotated[list[limits.Record], Field(min_length=1, max_length=limits.STAYS)]
+    stays: Annotated[limits.Records, Field(min_length=1)]
     next: limits.Record | None = None
+    last: StrictBool | None = Field(
+        None, description="Whether the next stay ends the trip. By default, neither is assumed."
+    )
     k: limits.BodyK = DEFAULT_K
 
 
@@ -93,7 +96,7 @@ def router(model: Recommender, names: Mapping[str, str]) -> APIRouter:
     @routes.post("/next", response_model=NextReply, response_model_exclude_none=True)
     def next_cities(trip: NextRequest) -> dict[str, object]:
         """The likeliest next cities. A stay has the training table's columns."""
-        answer = model.next(trip.stays, trip.next, trip.k)
+        answer = model.next(trip.stays, trip.next, trip.k, trip.last)
         return {
             "recommendations": [
                 cities.describe(city) | {"probability": probability}

@@ -5,7 +5,14 @@ import functools
 from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.settings import Settings, document_settings, setting
+from jaxtrip.core.progress import log
+from jaxtrip.core.settings import (
+    Settings,
+    document_settings,
+    given_settings,
+    refuse_idle_settings,
+    setting,
+)
 
 FOLDS = 10
 DEFAULT_K = 4
@@ -60,9 +67,9 @@ class TrainingSizes(NamedTuple):
 class Config(Settings):
     """The settings of a model of trips. Each is also a flag of the same name.
 
-    The defaults are the paper's, except for `batching`, `embedding_std`, `unknown_rate` and
-    `blind_rate`: BUILD_NOTES.md lists the departures. `epochs`, `batch_size` and `learning_rate`
-    may be None, to follow from the size of the data.
+    The defaults are the paper's, except for `batching`, `embedding_std`, `unknown_rate`,
+    `blind_rate` and `missing_rate`: BUILD_NOTES.md lists the departures. `epochs`, `batch_size`
+    and `learning_rate` may be None, to follow from the size of the data.
 
     Example:
         >>> jaxtrip.Config(cell="lstm", epochs=10).width
@@ -118,6 +125,12 @@ class Config(Settings):
     blind_rate: float = _regulariser(
         0.1, "Share of steps that are told nothing of the next stay.", at_least=0, at_most=1
     )
+    missing_rate: float = _regulariser(
+        0.1,
+        "Share of trips that show only their items, and chance that any other trip lacks a column.",
+        at_least=0,
+        at_most=1,
+    )
     weight_decay: float = _regulariser(0.01, "AdamW's weight decay.", at_least=0)
 
     epochs: int | None = _optimiser(
@@ -157,7 +170,31 @@ class Config(Settings):
         """
         if name not in PRESETS:
             raise JaxtripError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}")
-        return cls(**PRESETS[name] | settings)
+        # Naming a preset gives every setting in which presets differ, so none is inherited.
+        defaults = {key: getattr(cls, key) for key in PRESETS["best"]}
+        return cls(**defaults | PRESETS[name] | settings)
+
+
+def refuse_idle(given: Config, config: Config, *, is_bookings: bool, has_next: bool) -> None:
+    """Refuses what was `given` and would do nothing in `config`, unless a preset gave it.
+
+    `has_next` is whether the data has any feature of the next stay.
+    """
+    only_for_bookings = not is_bookings and "it is for bookings, and this is a session log"
+    reasons: dict[str, str | bool] = {
+        **dict.fromkeys(("calendar", "country_head", "earlier_trips"), only_for_bookings),
+        "ends_trip": only_for_bookings,
+        "negatives": config.softmax == "exact" and "softmax is exact",
+        "layer_dropout": config.layers == 1 and "there is only one layer",
+        "blind_rate": not has_next and "no column is known_next",
+    }
+    named, best = given_settings(given), PRESETS["best"]
+    as_in_best = [name for name in best.keys() & named.keys() if named[name] == best[name]]
+    if 2 * len(as_in_best) > len(best):
+        reasons |= dict.fromkeys(as_in_best, False)
+    refuse_idle_settings(given, reasons)
+    if config.mode == "many_to_one" and config.weighting != "none":  # The paper has such runs.
+        log.info("weighting is ignored: many_to_one learns from one step of each trip")
 
 
 def sized_for(config: Config, trips: int, targets: int) -> Config:

@@ -1,23 +1,31 @@
 """A trained workdir, ready to answer in the user's ids."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics import metrics
 from jaxtrip.core.progress import Progress
 from jaxtrip.core.ranked_lists import MAX_K, check_k
 from jaxtrip.core.score_tables import MODEL
+from jaxtrip.core.unknown import (
+    GivenColumn,
+    count_sessions_without_item,
+    count_unknown,
+    require_known_item,
+)
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.one_trip import OneTrip, Record, read_trip
+from jaxtrip.data.schema import Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.trips.config import DEFAULT_K, MAX_CONTEXT
 from jaxtrip.trips.evaluation.baselines import baseline_ranks
@@ -30,8 +38,8 @@ from jaxtrip.trips.evaluation.targets import (
 )
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inference.scoring import Scorer, TopK
-from jaxtrip.trips.inputs.encoding import BLANK, EncodedStays, encode
-from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.inputs.encoding import BLANK, EncodedStays, set_ends_trip
+from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, describe_folds
 from jaxtrip.trips.inputs.prefixes import Prefixes, open_prefixes
 from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
@@ -49,7 +57,7 @@ class NextItems(NamedTuple):
         items: The likeliest ids as text, best first.
         probabilities: The probability of each.
         unknown: By column, the values given that the model has never seen.
-        ignored: The columns given that the model does not use.
+        ignored: The columns given that the model does not use, or not of the next stay.
 
     Example:
         >>> model.next([{"city_id": "Atlantis"}]).unknown
@@ -122,6 +130,8 @@ class Recommender:
         Returns:
             k rows per trip, with the trip's id, `rank`, the city's id and `probability`. Ids are
             text, or integers where `data` is a frame that has whole numbers there.
+            `attrs["unknown"]` counts, by column, the values that the model does not know. If it
+            knows no city at all, that is an error.
 
         Example:
             >>> list(model.recommend(world.test, k=4).columns)
@@ -129,10 +139,11 @@ class Recommender:
         """
         k = check_k(k, self.largest_k)
         stays, schema = self._read(data), self.workdir.schema
-        top = self._rank(self._encode(stays), open_prefixes(stays), k)
+        prefixes, unknown = open_prefixes(stays), self._count_unknown(stays)
+        top = self._rank(self._encode(stays, prefixes), prefixes, k)
         cities = as_in_frame(self.vocabularies[ITEM].values, data, schema.item)
         trip_header, item_header = schema.headers
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 trip_header: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
                 "rank": np.tile(np.arange(1, k + 1), len(stays.starts)),
@@ -140,20 +151,25 @@ class Recommender:
                 "probability": top.probabilities.ravel(),
             }
         )
+        table.attrs["unknown"] = unknown
+        return table
 
     def next(
         self,
         stays: Sequence[Record | str | int] | pd.DataFrame,
         following: Record | None = None,
         k: int = DEFAULT_K,
+        last: bool | None = None,
     ) -> NextItems:
         """Like `recommend`, for one trip and in milliseconds.
 
         Args:
             stays: The trip so far: its cities' ids, or dicts or a frame with the training data's
-                columns. Only the city is required.
+                columns. Only the city is required, and what follows from it is filled in.
             following: What is known of the stay to predict, such as its dates.
             k: How many cities to give.
+            last: Whether that stay ends the trip. By default, neither is assumed. It may also
+                stand in `following`.
 
         Returns:
             The `items` as text, their `probabilities`, and any `unknown` values and `ignored`
@@ -165,16 +181,22 @@ class Recommender:
             2
         """
         k = check_k(k, self.largest_k)
+        following, last = _with_last_apart(following, last, self.workdir.schema)
         trip = read_trip(stays, following, self.workdir.schema, self._conventions)
-        length, following_row = (len(trip), BLANK) if following is None else (len(trip) - 1,) * 2
-        prefix = Prefixes(np.array([0]), np.array([length]), np.array([following_row]))
-        codes = self._encode(trip)
+        next_row = np.array([len(trip) - 1])
+        prefix = Prefixes(np.array([0]), next_row, next_row)
+        codes, ignored = self._encode(trip, prefix), trip.ignored
+        for group in self._ensembles:
+            features = group.workdir.features
+            set_ends_trip(features, codes[features], group.vocabularies, next_row, last)
+        if last is not None and not any(ENDS_TRIP in features.following for features in codes):
+            ignored = [*ignored, "last"]
         top = self._scorer.rank(
             codes, prefix, max(k, PRECOMPILED_K), row_lengths=_PRECOMPILED_ROW_LENGTHS
         )
         items = self.vocabularies[ITEM].decode(top.items[0, :k]).tolist()
         probabilities = top.probabilities[0, :k].tolist()
-        return NextItems(items, probabilities, self._unknown(trip, codes), trip.ignored)
+        return NextItems(items, probabilities, self._unknown(trip, codes), ignored)
 
     def evaluate(
         self,
@@ -192,7 +214,7 @@ class Recommender:
             targets: "final", or "all" to score every prefix, knowing nothing of the next stay.
 
         Returns:
-            A report to print, with `scores` and `left_out`.
+            A report to print, with `scores`, `left_out` and `unknown`.
 
         Example:
             >>> report = model.evaluate(world.test, world.truth)
@@ -206,12 +228,14 @@ class Recommender:
             None if truth is None else read_truth(truth, stays.schema, self.vocabularies[ITEM])
         )
         eval_set = make_eval_set(stays, right_items, targets)
-        seen = self.workdir.target_table()
-        eval_set = without_seen_targets(eval_set, stays, seen, self._held_out_folds)
+        unknown = self._count_unknown(stays, right_items)
+        seen = self.workdir.training_rows()
+        eval_set, too_early = without_seen_targets(eval_set, stays, seen, self._held_out_folds)
         prefixes = eval_set.prefixes
         ranks = self._ranks_of_targets(stays, eval_set, k) if len(prefixes) else {}
         title = f"{len(prefixes):,} targets, scored by {' and '.join(map(str, self._ensembles))}"
-        return make_report(title, k, ranks, prefixes.lengths + 1, eval_set.left_out)
+        report = make_report(title, k, ranks, prefixes.lengths + 1, eval_set.left_out)
+        return dataclasses.replace(report, unknown=unknown, not_after_training=too_early)
 
     def out_of_fold(self) -> TripReport:
         """Scores the last city of each finished fold's held-out trips. It needs no data.
@@ -224,7 +248,8 @@ class Recommender:
             Out of fold: the last step of ... trips, fold 0
             ...
         """
-        folds = self.workdir.finished_folds()
+        run = self.workdir
+        folds = [n for n in run.finished_folds() if run.has_out_of_fold(n) or not run.is_locked(n)]
         if not folds:
             raise JaxtripError(f"no fold in {self.workdir.path} has finished training")
         table = pd.concat(self.workdir.out_of_fold(fold) for fold in folds)
@@ -270,9 +295,18 @@ class Recommender:
         source = challenge.file_or_part(data, challenge.TEST)
         return read_stays(source, self.workdir.schema, self._conventions)
 
-    def _encode(self, stays: Stays | OneTrip) -> EncodedStays:
-        distinct = {group.workdir.features: group.vocabularies for group in self._ensembles}
-        return {features: encode(features, stays, distinct[features]) for features in distinct}
+    def _encode(self, stays: Stays | OneTrip, prefixes: Prefixes) -> EncodedStays:
+        distinct = {group.workdir.features: group for group in self._ensembles}
+        return {features: group.encode(stays, prefixes) for features, group in distinct.items()}
+
+    def _count_unknown(self, stays: Stays, truth: pd.Series | None = None) -> dict[str, int]:
+        known, item = self._conventions.vocabularies, stays.schema.item
+        columns = {name: GivenColumn(stays.frame[name], known[name]) for name in known}
+        require_known_item(item, columns[item])
+        if truth is not None:
+            columns[f"{item} of the truth"] = GivenColumn(truth, known[item])
+        counts = count_unknown(columns)
+        return counts | count_sessions_without_item(columns[item], stays.trip_of_row)
 
     def _rank(self, codes: EncodedStays, prefixes: Prefixes, k: int) -> TopK:
         with Progress("scoring", len(prefixes)) as progress:
@@ -280,7 +314,8 @@ class Recommender:
 
     def _ranks_of_targets(self, stays: Stays, eval_set: EvalSet, k: int) -> dict[str, np.ndarray]:
         features, prefixes = self.workdir.features, eval_set.prefixes
-        codes, targets = self._encode(stays), self.vocabularies[ITEM].encode(eval_set.targets)
+        codes = self._encode(stays, prefixes)
+        targets = self.vocabularies[ITEM].encode(eval_set.targets)
 
         def model_ranks(prefixes: Prefixes) -> np.ndarray:
             return metrics.worst_ranks_in(*self._rank(codes, prefixes, k + 1), targets, k)
@@ -299,6 +334,19 @@ class Recommender:
                 if values := [value for value, code in cells if value and code == UNKNOWN]:
                     unknown[field.columns[0]] = list(dict.fromkeys(values))
         return unknown
+
+
+def _with_last_apart(
+    following: Record | None, last: object, schema: Schema
+) -> tuple[Record, bool | None]:
+    """A "last" among what is known of the next stay, unless it is a column, means `last`."""
+    following = {} if following is None else following
+    if last is None and isinstance(following, Mapping) and "last" not in schema.columns:
+        last = following.get("last")
+        following = {column: cell for column, cell in following.items() if column != "last"}
+    if not isinstance(last, bool | np.bool_ | None):
+        raise FieldError("last", "must be true or false")
+    return following, None if last is None else bool(last)
 
 
 def _require_same_data(first: Workdir, other: Workdir) -> None:

@@ -94,7 +94,8 @@ def read_truth(source: Source, schema: Schema, known: Vocabulary | None = None) 
     table = read_table(challenge.file_or_part(source, challenge.TRUTH), wanted)
     table.require((schema.trip, schema.item))
     items = id_column(table, schema.item, known, required=True)
-    table.refuse(items == schema.concealed, schema.item, "marks a concealed stay, not an answer")
+    if (items == schema.concealed).all() and schema.concealed not in (known or ()):
+        table.fail(0, schema.item, "marks a concealed stay, not an answer")
     return items.astype("str").set_axis(_trip_ids(table, schema))
 
 

@@ -3,35 +3,40 @@
 import contextlib
 import dataclasses
 import hashlib
+import io
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import filelock
 import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
-from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike, atomic_write
-from jaxtrip.core.runs import checkpoints, workdir
+from jaxtrip.core.progress import log
+from jaxtrip.core.runs import checkpoints, locks, workdir
+from jaxtrip.core.runs.arrays import read_arrays, write_arrays
 from jaxtrip.core.runs.tensorboard import write_scalars
-from jaxtrip.core.runs.workdir import LOG, RUN, reporting_damage, with_tuples
+from jaxtrip.core.runs.workdir import LOG, RUN, is_damaged, reporting_damage, with_tuples
 from jaxtrip.core.settings import Differences, differences
-from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.writing import write_table
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import Schema
 from jaxtrip.trips.config import FOLDS, Config, keeps_last_epoch, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import Vocabularies
 from jaxtrip.trips.inputs.features import FeatureSet, Field
 from jaxtrip.trips.inputs.folds import Refit, describe_folds
+from jaxtrip.trips.inputs.implied import column_of
 from jaxtrip.trips.model.weights import Weights
+from jaxtrip.trips.reranking.pruned import PrunedCounts
 
-_VOCABULARIES, _STAY_TABLE, _TARGET_TABLE = "vocabularies.json", "routes.npz", "targets.npz"
-_FOLDS, _CURVE, _OUT_OF_FOLD = "folds", "curve.csv", "out_of_fold.csv"
+_VOCABULARIES, _STAY_TABLE, _TRACE = "vocabularies.json", "routes.npz", "trace.npz"
+_FORMAT_1_HASHES = "targets.npz"
+_FOLDS, _CURVE, _OUT_OF_FOLD, _COUNTS = "folds", "curve.csv", "out_of_fold.csv", "counts.npz"
+_REMEDY = ". Run the same training command again to mend it"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,12 +56,23 @@ class DataSummary:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """By which the stays that a run has seen are recognised."""
+
+    trace: Trace
+    """A row for each of the stay table. It is blank for those that came from a run of format 1."""
+    folds: np.ndarray
+    format_1_hashes: pd.DataFrame | None = None
+    """In their place: each such target's fold and two hashes."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class InheritedData:
     """What a warm start keeps of the earlier run's trips that the new data lacks."""
 
     weights_hash: str
     stay_table: pd.DataFrame
-    target_table: pd.DataFrame
+    rows: TrainingRows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,7 +114,7 @@ class Workdir:
     ) -> "Workdir":
         """Creates the workdir, or opens it if it holds this very run."""
         data = DataSummary(
-            fingerprint=dataset.fingerprint,
+            fingerprint=dataset.stays.fingerprint,
             trips=len(dataset.stays.starts),
             stays=len(dataset.stays),
             held_out=tuple(np.bincount(dataset.folds, minlength=FOLDS)[:FOLDS].tolist()),
@@ -114,16 +130,15 @@ class Workdir:
             "reading": conventions.to_stored(),
             "sources": marks,
         }
-        path.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path / ".lock"):  # It waits: other folds' commands may start too.
+        with locks.lock(path, None):  # It waits: other folds' commands may start too.
             workdir.prepare(
                 path,
                 "trips",
                 description,
-                reserved_names=(_VOCABULARIES, _STAY_TABLE, _TARGET_TABLE, _FOLDS),
+                reserved_names=(_VOCABULARIES, _STAY_TABLE, _TRACE, _FORMAT_1_HASHES, _FOLDS),
                 compare=lambda _: cls.open(path)._differences(run),
             )
-            run._write_missing_tables(dataset, inherited)
+            run._mend_tables(dataset, inherited)
         return run
 
     @property
@@ -138,7 +153,7 @@ class Workdir:
 
     def vocabularies(self) -> Vocabularies:
         """Each field's values."""
-        with reporting_damage(self.path / _VOCABULARIES) as file:
+        with reporting_damage(self.path / _VOCABULARIES, _REMEDY) as file:
             stored = json.loads(file.read_bytes())
             return {field.name: Vocabulary.of(stored[field.name]) for field in self.features.fields}
 
@@ -150,11 +165,28 @@ class Workdir:
 
     def stay_table(self) -> pd.DataFrame:
         """The `Dataset.stay_table` of the training data."""
-        return self._read_table(_STAY_TABLE)
+        implied = (column_of(self.features, name) for name in self.features.implied)
+        columns = dict.fromkeys(["fold", "position", "item", "region", *implied])
+        with reporting_damage(self.path / _STAY_TABLE, _REMEDY) as file:
+            return pd.DataFrame(read_arrays(file))[list(columns)]
 
-    def target_table(self) -> pd.DataFrame:
-        """The `Dataset.target_table` of the training data."""
-        return self._read_table(_TARGET_TABLE)
+    def training_rows(self) -> TrainingRows:
+        """Those of the training data, and of any run that this one started from."""
+        folds, hashes = self.stay_table()["fold"].to_numpy(), None
+        has_trace = (self.path / _TRACE).exists() or not (self.path / _FORMAT_1_HASHES).exists()
+        trace = self._trace() if has_trace else Trace.blank(len(folds))
+        if not trace.item.all():
+            hashes = self._format_1_hashes()
+        return TrainingRows(trace, folds, hashes)
+
+    def pruned_counts(self, fold: int | Refit) -> PrunedCounts:
+        """What a fold's reranker reads."""
+        with reporting_damage(self.folder(fold) / _COUNTS, _REMEDY) as file:
+            return PrunedCounts.from_stored(read_arrays(file))
+
+    def save_pruned_counts(self, fold: int | Refit, counts: PrunedCounts) -> None:
+        """Keeps them, so that no load has to count again."""
+        write_arrays(self.folder(fold) / _COUNTS, counts.to_stored())
 
     def epochs_done(self, fold: int | Refit) -> int:
         """The last epoch that was saved, or 0."""
@@ -181,76 +213,88 @@ class Workdir:
         """The named parts of a fold's latest checkpoint."""
         return checkpoints.restore_latest(self.folder(fold), parts)
 
-    def save(
-        self,
-        fold: int | Refit,
-        parts: Mapping[str, PyTree],
-        curve: pd.DataFrame,
-        out_of_fold: pd.DataFrame | None = None,
-    ) -> None:
-        """Saves an epoch. The checkpoint goes last: once it is there, so is everything else."""
-        folder = self.folder(fold)
-        write_table(curve, folder / _CURVE)
-        if out_of_fold is not None:
-            write_table(out_of_fold, folder / _OUT_OF_FOLD)
-        write_scalars(self.path / workdir.TENSORBOARD / folder.name, curve[-1:])
-        checkpoints.save(folder, len(curve), parts)
+    def save(self, fold: int | Refit, parts: Mapping[str, PyTree], curve: pd.DataFrame) -> None:
+        """Saves an epoch. The checkpoint goes last: once it is there, so is the curve."""
+        self.save_curve(fold, curve, new_epochs=1)
+        checkpoints.save(self.folder(fold), len(curve), parts)
+
+    def save_curve(self, fold: int | Refit, curve: pd.DataFrame, new_epochs: int) -> None:
+        """Writes the whole curve as a table, and its `new_epochs` for TensorBoard."""
+        write_table(curve, self.folder(fold) / _CURVE)
+        write_scalars(self.tensorboard_folder(fold), curve.tail(new_epochs))
+
+    def tensorboard_folder(self, fold: int | Refit) -> Path:
+        """Where a fold's event files are."""
+        return self.path / workdir.TENSORBOARD / self.folder(fold).name
 
     def curve(self, fold: int | Refit) -> pd.DataFrame:
         """A fold's loss and validation scores, by epoch."""
-        with reporting_damage(self.folder(fold) / _CURVE) as file:
-            return pd.read_csv(file, dtype=float).astype({"epoch": int})
+        epochs = self.epochs_done(fold)
+        with reporting_damage(self.folder(fold) / _CURVE, _REMEDY) as file:
+            return _read_csv(file, epochs).astype(float).astype({"epoch": int})
+
+    def has_out_of_fold(self, fold: int) -> bool:
+        """It is written after a fold's last checkpoint, so that a failure in it loses no epoch."""
+        return (self.folder(fold) / _OUT_OF_FOLD).exists()
 
     def out_of_fold(self, fold: int) -> pd.DataFrame:
         """The predictions and ranks for a finished fold's held-out trips."""
-        with reporting_damage(self.folder(fold) / _OUT_OF_FOLD) as file:
-            table = pd.read_csv(file, dtype=str, keep_default_na=False)
-            if len(table) != self.data.held_out[fold]:
-                raise ValueError("rows are missing")
+        with reporting_damage(self.folder(fold) / _OUT_OF_FOLD, _REMEDY) as file:
+            table = _read_csv(file, self.data.held_out[fold])
             return table.astype(dict.fromkeys(table.filter(regex="^(stays$|rank_)").columns, int))
+
+    def save_out_of_fold(self, fold: int, table: pd.DataFrame) -> None:
+        """Writes what `out_of_fold` reads."""
+        write_table(table, self.folder(fold) / _OUT_OF_FOLD)
 
     @contextlib.contextmanager
     def lock(self, folds: Sequence[int | Refit]) -> Iterator[None]:
         """Keeps other commands off these folds."""
-        with contextlib.ExitStack() as locks:
+        with contextlib.ExitStack() as held:
             for fold in folds:
                 work = f"training {describe_folds([fold])} in {self.path}"
-                locks.enter_context(workdir.lock(self.folder(fold), work))
+                held.enter_context(locks.lock(self.folder(fold), work))
             yield
 
     def is_locked(self, fold: int) -> bool:
-        """Whether another command is training this fold."""
-        try:
-            with self.lock([fold]):
-                return False
-        except JaxtripError:
-            return True
+        """Whether a command is training this fold."""
+        return locks.is_locked(self.folder(fold))
 
-    def _read_table(self, name: str) -> pd.DataFrame:
-        with (
-            reporting_damage(self.path / name) as file,
-            np.load(file, allow_pickle=False) as arrays,
-        ):
-            return pd.DataFrame(dict(arrays))
+    def _trace(self) -> Trace:
+        with reporting_damage(self.path / _TRACE, _REMEDY) as file:
+            return Trace.from_stored(read_arrays(file))
 
-    def _write_missing_tables(self, dataset: Dataset, inherited: InheritedData | None) -> None:
-        """Some may be there already, if an earlier command was killed between them."""
-        if not (self.path / _VOCABULARIES).exists():
+    def _format_1_hashes(self) -> pd.DataFrame:
+        with reporting_damage(self.path / _FORMAT_1_HASHES, _REMEDY) as file:
+            return pd.DataFrame(read_arrays(file))
+
+    def _mend_tables(self, dataset: Dataset, inherited: InheritedData | None) -> None:
+        """Writes each file that follows from the data, unless it is there and whole."""
+        lacking = []
+        if is_damaged(self.vocabularies):
+            lacking.append(_VOCABULARIES)
             values = {name: list(words.values) for name, words in dataset.vocabularies.items()}
             with atomic_write(self.path / _VOCABULARIES) as scratch:
                 scratch.write_text(json.dumps(values))
-
-        def write(name: str, make: Callable[[], pd.DataFrame], old: pd.DataFrame | None) -> None:
-            if not (self.path / name).exists():
-                columns: dict[Any, Any] = dict(pd.concat([make(), old]).items())
-                with atomic_write(self.path / name) as scratch:
-                    np.savez(scratch, **columns)
-
-        write(_STAY_TABLE, dataset.stay_table, inherited.stay_table if inherited else None)
-        write(_TARGET_TABLE, dataset.target_table, inherited.target_table if inherited else None)
+        # The trace has a row for each of the stay table, so they are written together.
+        if is_damaged(self.stay_table) or is_damaged(self._trace):
+            lacking += [_STAY_TABLE, _TRACE]
+            stays, trace = dataset.stay_table(), Trace.of_stays(dataset.stays)
+            if inherited:
+                earlier = inherited.stay_table.reindex(columns=stays.columns, fill_value=UNKNOWN)
+                stays = pd.concat([stays, earlier.astype(stays.dtypes)])
+                trace = trace.followed_by(inherited.rows.trace)
+            write_arrays(self.path / _STAY_TABLE, {str(n): stays[n] for n in stays})
+            write_arrays(self.path / _TRACE, trace.to_stored())
+        hashes = inherited.rows.format_1_hashes if inherited else None
+        if hashes is not None and is_damaged(self._format_1_hashes):
+            lacking.append(_FORMAT_1_HASHES)
+            write_arrays(self.path / _FORMAT_1_HASHES, {str(n): hashes[n] for n in hashes})
+        if lacking and any(self.epochs_done(fold) for fold in range(FOLDS)):
+            log.info("wrote %s again from the data", " and ".join(lacking))
 
     def _differences(self, wanted: "Workdir") -> Differences:
-        changed = differences(vars(self.config), vars(wanted.config))
+        changed = differences(dataclasses.asdict(self.config), dataclasses.asdict(wanted.config))
         changed |= differences(vars(self.schema), vars(wanted.schema))
         if self.data.init_from != wanted.data.init_from:
             changed["the hash of init_from"] = self.data.init_from, wanted.data.init_from
@@ -260,12 +304,22 @@ class Workdir:
         return changed
 
 
+def _read_csv(file: Path, rows: int) -> pd.DataFrame:
+    """As text. A file that was cut lacks rows, or the end of its last."""
+    content = file.read_bytes()
+    table = pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False)
+    if len(table) < rows or not content.endswith(b"\n"):
+        raise ValueError("it is cut short")
+    return table
+
+
 def default_path(
     label: str, dataset: Dataset, config: Config, inherited: InheritedData | None
 ) -> Path:
     """A name under runs/ that is the same for the same data and settings, whichever the folds."""
-    changed = {name: pair[1] for name, pair in differences(vars(Config()), vars(config)).items()}
+    pairs = differences(dataclasses.asdict(Config()), dataclasses.asdict(config))
+    changed = {name: value for name, (_, value) in pairs.items()}
     init_from = inherited.weights_hash if inherited else None
-    identity = [dataset.fingerprint, vars(dataset.stays.schema), changed, init_from]
+    identity = [dataset.stays.fingerprint, vars(dataset.stays.schema), changed, init_from]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return Path("runs", f"{label}-{config.cell}-{digest[:8]}")

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from jaxtrip.data.hashes import fingerprint, target_hashes
 
 import jaxtrip
 from jaxtrip import JaxtripError
-from jaxtrip.data.hashes import fingerprint, target_hashes
 from jaxtrip.data.schema import BOOKINGS
 from jaxtrip.data.stays import read_stays
 from tests.helpers import bookings, dated

@@ -23,5 +23,6 @@ def run(values: flags.FlagValues) -> None:
     write_table(table, values.output)
     sessions = table[table.columns[0]].nunique()
     figures = {"output": str(values.output), "sessions": sessions, "candidates": len(table)}
+    figures["unknown"] = table.attrs["unknown"]
     text = f"Wrote {len(table):,} candidates of {sessions:,} sessions to {values.output}."
     options.show(values, figures, text)

@@ -22,13 +22,15 @@ def run(values: flags.FlagValues) -> None:
     found = model.recommend(values.events, values.k, values.keep_clicked)
     write_table(hotels.as_lists(found, values.k), values.output)
     sessions = found.groupby(found.columns[0]).agg({"basis": "first", "rank": "max"})
+    unknown, item_column = found.attrs["unknown"], found.attrs["item_column"]
     figures = {
         "output": str(values.output),
         "sessions": len(sessions),
         "k": values.k,
         "basis": sessions["basis"].value_counts().to_dict(),
         "short_lists": int((sessions["rank"] < values.k).sum()),
-        "unknown_hotels": found.attrs["unknown_hotels"],
+        "unknown": unknown,
+        "unknown_hotels": unknown.get(item_column, 0),
         "imputed": int(found["origin"].isin(["neighbours", "attributes"]).sum()),
     }
     sentences = ["Wrote the top {k} for each of {sessions:,} sessions to {output}."]

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.numerics.sparse import ragged_indices
+
 
 def hash_rows(frame: pd.DataFrame) -> np.ndarray:
     """One hash for each row, from its cells in column order."""
@@ -21,6 +23,13 @@ def hash_column(column: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(column)
     hashes = pd.util.hash_array(np.asarray(distinct, dtype=object), categorize=False)
     return np.append(hashes, np.uint64(0))[codes]
+
+
+def hash_runs(hashes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """One hash for each run of consecutive `hashes`. Their order matters."""
+    runs, offsets = ragged_indices(ends - starts)
+    placed = mix(hashes[starts[runs] + offsets], offsets.view(np.uint64))
+    return np.add.reduceat(placed, np.flatnonzero(offsets == 0))
 
 
 def mix(hashes: np.ndarray, more: np.ndarray) -> np.ndarray:

@@ -4,6 +4,9 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy.sparse import csr_array
+
+from jaxtrip.core.numerics.sparse import ragged_indices
 
 MISS = 0
 """The rank of an answer that is not in the list. Other ranks count from 1."""
@@ -59,10 +62,35 @@ def ranks_among(scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
     An answer of -1, or one that scores minus infinity, is a `MISS`.
     """
     answer_scores = np.take_along_axis(scores, answers[:, None], axis=1)
-    earlier = np.arange(scores.shape[1])[None] < answers[:, None]
-    is_ahead = (scores > answer_scores) | ((scores == answer_scores) & earlier)
+    ahead = np.count_nonzero(scores >= answer_scores, axis=1) - 1
+    for row in np.flatnonzero(np.count_nonzero(scores == answer_scores, axis=1) > 1):
+        ahead[row] -= np.count_nonzero(scores[row, answers[row] + 1 :] == answer_scores[row])
     is_ranked = (answers >= 0) & (answer_scores[:, 0] > -np.inf)
-    return np.where(is_ranked, 1 + is_ahead.sum(axis=1), MISS)
+    return np.where(is_ranked, 1 + ahead, MISS)
+
+
+def sparse_ranks(
+    scores: csr_array, answers: np.ndarray, tie_order: np.ndarray, ahead_in_ties: np.ndarray
+) -> np.ndarray:
+    """The place of each answer where only a few items have a score, and the rest tie at 0.
+
+    Args:
+        scores: [list, item]. An item with a negative score ranks behind all others.
+        answers: The right item of each list.
+        tie_order: Each item's place in the order by which ties go.
+        ahead_in_ties: For each answer, how many items of its list come earlier in that order.
+    """
+    rows, _ = ragged_indices(np.diff(scores.indptr))
+    items, values = scores.indices, scores.data
+
+    def sum_by_list(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(rows, weights, minlength=len(answers))
+
+    answer_scores = sum_by_list(values * (items == answers[rows]))
+    wins_tie = tie_order[items] < tie_order[answers][rows]
+    is_ahead = (values > answer_scores[rows]) | ((values == answer_scores[rows]) & wins_tie)
+    unscored_ahead = np.where(answer_scores > 0, 0, ahead_in_ties - sum_by_list(wins_tie))
+    return (1 + sum_by_list(is_ahead) + unscored_ahead).astype(int)
 
 
 def reciprocal(ranks: np.ndarray) -> np.ndarray:

@@ -1,7 +1,14 @@
 """Ragged arrays and sparse counts."""
 
+import itertools
+from collections.abc import Callable, Iterator
+
 import numpy as np
-from scipy.sparse import csr_array, diags_array, sparray
+from scipy.sparse import csr_array, diags_array, sparray, vstack
+
+BLOCK_ENTRIES = 1 << 21
+"""About the most entries of a sparse product that are in memory at once."""
+_LONG_ROW = 200
 
 
 def ragged_indices(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,12 +30,48 @@ def normalize_rows(counts: csr_array) -> csr_array:
     return csr_array(diags_array(1 / np.maximum(counts.sum(axis=1), 1e-9)) @ counts)
 
 
+def product_sizes(left: csr_array, right_sizes: np.ndarray, width: int) -> np.ndarray:
+    """At most how many entries each row of left @ right has, given those of right's rows."""
+    sizes = np.append(0, np.cumsum(right_sizes[left.indices]))
+    return np.minimum(np.diff(sizes[left.indptr]), width)
+
+
+def row_blocks(sizes: np.ndarray) -> Iterator[slice]:
+    """Consecutive rows whose `sizes` sum to about `BLOCK_ENTRIES`, however uneven they are."""
+    blocks = (np.cumsum(sizes + 1) - sizes) // BLOCK_ENTRIES
+    edges = [*np.flatnonzero(np.diff(blocks, prepend=-1)), len(sizes)]
+    return itertools.starmap(slice, itertools.pairwise(edges))
+
+
+def pruned_product(
+    left: csr_array, right: csr_array, prune: Callable[[csr_array, slice], csr_array]
+) -> csr_array:
+    """left @ right in bounded memory: `prune` thins each block of rows before the next is made."""
+    sizes = product_sizes(left, np.diff(right.indptr), right.shape[1])
+    blocks = [prune(left[rows] @ right, rows) for rows in row_blocks(sizes)]
+    return csr_array(vstack(blocks)) if blocks else left @ right
+
+
 def top_per_row(values: sparray, count: int) -> csr_array:
     """Keeps each row's `count` largest entries. Ties go to the lower column."""
-    matrix = csr_array(values)
+    matrix = _without_hopeless(csr_array(values), count)
     matrix.sort_indices()
     rows, positions = ragged_indices(np.diff(matrix.indptr))
     # Positive floats order as their bits do, so one integer sort goes by row and then by value.
     keys = (rows << 32) - matrix.data.astype(np.float32).view(np.int32)
     kept = np.argsort(keys, kind="stable")[positions < count]
     return csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
+
+
+def _without_hopeless(matrix: csr_array, count: int) -> csr_array:
+    """Drops what is below the `count` largest of a long row. That is far faster than sorting it."""
+    lengths = np.diff(matrix.indptr)
+    long_rows = np.flatnonzero(lengths > max(2 * count, _LONG_ROW))
+    if not len(long_rows):
+        return matrix
+    data, least = matrix.data.astype(np.float32), np.zeros(len(lengths), np.float32)
+    for row in long_rows:
+        least[row] = np.partition(data[matrix.indptr[row] : matrix.indptr[row + 1]], -count)[-count]
+    is_kept = data >= np.repeat(least, lengths)
+    ends = np.append(0, np.cumsum(is_kept))[matrix.indptr]
+    return csr_array((matrix.data[is_kept], matrix.indices[is_kept], ends), shape=matrix.shape)

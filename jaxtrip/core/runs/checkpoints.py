@@ -6,11 +6,13 @@ workdir holds the arrays in epoch-N itself, and the manager reads and writes onl
 
 import contextlib
 import gc
+import json
 import logging
 import os
 import re
 import shutil
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +23,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.progress import log
 from jaxtrip.core.runs.workdir import quarantine
 
@@ -32,6 +34,9 @@ _KEPT = 2
 """The older one stands in for a damaged one, and a reader may still be opening it."""
 _ORBAX_LOGGERS = ("absl", "asyncio")
 _SECONDS_FOR_LATE_WRITES = 1
+_one_at_a_time = threading.Lock()
+_CONTENT_STATUSES = ("DATA_LOSS", "NOT_FOUND", "OUT_OF_RANGE", "FAILED_PRECONDITION")
+"""How TensorStore's messages begin when a file is cut, changed or missing."""
 
 
 def saved_epochs(folder: Path) -> list[int]:
@@ -45,7 +50,7 @@ def save(folder: Path, epoch: int, parts: Mapping[str, PyTree]) -> None:
     checksums = {name: _checksum(part) for name, part in parts.items()}
     path = _path(folder, epoch)
     try:
-        with _without_repeated_errors(path):
+        with _one_at_a_time, _without_repeated_errors(path):
             _checkpointer().save(path, dict(parts), custom_metadata=checksums)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         raise JaxtripError(f"cannot save {path}: {_cause(error)}") from error
@@ -61,6 +66,8 @@ def restore_latest(folder: Path, names: Sequence[str]) -> dict[str, PyTree]:
             try:
                 parts = restore(folder, epoch, names)
             except JaxtripError as fault:
+                if not isinstance(fault, DamageError) and epoch in saved_epochs(folder):
+                    raise
                 faults.append(fault)
                 continue
             if faults and saved_epochs(folder) == epochs:
@@ -76,39 +83,87 @@ def quarantine_damaged(folder: Path) -> None:
         try:
             restore(folder, epoch)
             return
-        except JaxtripError as fault:
+        except DamageError as fault:
             quarantine(_path(folder, epoch), fault)
 
 
 def restore(folder: Path, epoch: int, names: Sequence[str] = ()) -> dict[str, PyTree]:
-    """Reads the named parts, or all, and checks that they are what was saved."""
+    """Reads the named parts, or all, and checks that they are what was saved.
+
+    It raises `DamageError` only if every file can be read, and Orbax twice finds fault with them.
+    """
+    path = _path(folder, epoch)
+    with contextlib.suppress(Exception):  # Orbax raises bare Exceptions too.
+        return _restore(path, names)
+    try:
+        _read_every_file(path)  # Orbax takes some files that it cannot read for absent.
+        return _restore(path, names)
+    except Exception as error:
+        causes = list(_causes(error))
+        if any(isinstance(cause, MemoryError) for cause in causes):
+            raise MemoryError from error
+        if _is_about_content(causes[-1]):
+            raise DamageError(f"the checkpoint {path} is damaged: {_cause(causes[-1])}") from error
+        raise JaxtripError(
+            f"cannot read the checkpoint {path}: {_cause(causes[-1])}. It is left as it is"
+        ) from error
+
+
+def _restore(path: Path, names: Sequence[str]) -> dict[str, PyTree]:
+    with _one_at_a_time, _without_repeated_errors(path):
+        return _checked_parts(path, names)
+
+
+def _checked_parts(path: Path, names: Sequence[str]) -> dict[str, PyTree]:
     import orbax.checkpoint as ocp
 
-    path, checkpointer = _path(folder, epoch), _checkpointer()
-    try:
-        metadata = checkpointer.metadata(path)
-        names = names or list(metadata.custom_metadata)
-        wanted = {name: metadata.item_metadata.tree[name] for name in names}
-        as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
-        request = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
-        parts = checkpointer.restore(path, args=request)
-        if any(_checksum(parts[name]) != metadata.custom_metadata[name] for name in names):
-            raise ValueError("its checksum is wrong")
-    except Exception as error:  # Orbax raises bare Exceptions too.
-        raise JaxtripError(f"the checkpoint {path} is damaged: {_cause(error)}") from error
+    checkpointer = _checkpointer()
+    metadata = checkpointer.metadata(path)
+    if not metadata.custom_metadata or not metadata.item_metadata:
+        raise DamageError("its metadata is missing")
+    names = names or list(metadata.custom_metadata)
+    wanted = {name: metadata.item_metadata.tree[name] for name in names}
+    as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), wanted)
+    request = ocp.args.PyTreeRestore(wanted, restore_args=as_numpy, partial_restore=True)
+    parts = checkpointer.restore(path, args=request)
+    if any(_checksum(parts[name]) != metadata.custom_metadata[name] for name in names):
+        raise DamageError("its checksum is wrong")
     return parts
+
+
+def _read_every_file(path: Path) -> None:
+    for entry in path.iterdir():
+        if entry.is_dir():
+            _read_every_file(entry)
+            continue
+        with entry.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _is_about_content(error: BaseException) -> bool:
+    if isinstance(error, DamageError | json.JSONDecodeError | UnicodeError | KeyError):
+        return True
+    return isinstance(error, ValueError) and str(error).startswith(_CONTENT_STATUSES)
 
 
 @contextlib.contextmanager
 def _without_repeated_errors(path: Path) -> Iterator[None]:
-    """While `path` is saved, keeps Orbax's threads from printing the error that `save` raises.
+    """While `path` is saved or read, keeps Orbax's threads from printing the error that is raised.
 
-    When a write fails, each thread logs it, and each write still under way later calls back into
-    a closed event loop. Only those are dropped, and only within the block.
+    When a write or a read fails, each thread logs it, and each that is still under way later calls
+    back into a closed event loop. Only those are dropped, and only within the block.
     """
 
     def is_about_something_else(record: logging.LogRecord) -> bool:
-        return not record.exc_info or str(path) not in str(record.exc_info[1])
+        text = str(record.exc_info[1]) if record.exc_info else record.getMessage()
+        return record.levelno < logging.WARNING or str(path) not in text
 
     def report_unless_late_write(unraisable: "sys.UnraisableHookArgs") -> None:
         if "Event loop is closed" not in str(unraisable.exc_value):
@@ -155,7 +210,7 @@ def _checksum(tree: PyTree) -> int:
     return checksum
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     if code := re.search(r"os_error_code='(\d+)'", str(error)):
         return os.strerror(int(code[1]))
     return f"{error}\n".splitlines()[0][:200]

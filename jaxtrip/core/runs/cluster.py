@@ -8,6 +8,8 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,12 +26,13 @@ _REPLY = "jaxtrip joined: "
 class Cluster:
     """The processes that share a run's folds. Each passes its own to `train`.
 
-    Give all three arguments, or none for JAX to read them from Slurm or Open MPI.
+    Give the first three arguments, or none for JAX to read them from Slurm or Open MPI.
 
     Args:
         coordinator: HOST:PORT, where HOST is the address of process 0.
         processes: How many processes there are.
         process: This one's number, from 0.
+        join_seconds: How long to wait for the others.
 
     Example:
         >>> cluster = jaxtrip.Cluster("127.0.0.1:8476", processes=2, process=0)
@@ -39,9 +42,12 @@ class Cluster:
     coordinator: str | None = None
     processes: int | None = None
     process: int | None = None
+    join_seconds: int = 300
 
     def __post_init__(self) -> None:
-        if dataclasses.astuple(self) == (None, None, None):
+        if self.join_seconds < 1:
+            raise JaxtripError(f"join_seconds must be at least 1, not {self.join_seconds}")
+        if (self.coordinator, self.processes, self.process) == (None, None, None):
             return
         if self.coordinator is None or self.processes is None or self.process is None:
             raise JaxtripError("coordinator, processes and process go together")
@@ -69,7 +75,8 @@ def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
     if cluster is None:
         yield ProcessRank(0, 1)
         return
-    log.info("waiting for the other processes")
+    log.info("waiting for the other processes, for up to %d s", cluster.join_seconds)
+    deadline = time.monotonic() + cluster.join_seconds
     command = [sys.executable, "-m", __name__, json.dumps(dataclasses.asdict(cluster))]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     with (
@@ -89,6 +96,11 @@ def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
                 errors.seek(0)
                 lines = errors.read().splitlines()
                 cause = next((line for line in reversed(lines) if "Error" in line), "no reply")
+                if time.monotonic() > deadline:
+                    cause = (
+                        f"not all arrived within {cluster.join_seconds} s. Check that each was "
+                        "started and can reach the coordinator, or raise --join_seconds"
+                    )
                 raise JaxtripError(f"cannot join the other processes: {cause[:300]}")
             number, total, device_options = json.loads(reply.removeprefix(_REPLY))
             for name, value in device_options.items():  # Slurm gives each task its own GPU.
@@ -101,16 +113,27 @@ def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
 
 def _join_until_stdin_closes(cluster: Cluster) -> None:
     before = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
+    has_joined, is_released = threading.Event(), threading.Event()
+
+    def watch_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        if not has_joined.is_set():  # The parent was killed, and this would keep holding the port.
+            os._exit(1)
+        is_released.set()
+
+    threading.Thread(target=watch_parent, daemon=True).start()
     jax.distributed.initialize(
         cluster.coordinator,
         cluster.processes,
         cluster.process,
+        initialization_timeout=cluster.join_seconds,
         coordinator_bind_address=cluster.coordinator,
     )
+    has_joined.set()
     after = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
     reply = jax.process_index(), jax.process_count(), {} if after == before else after
     print(f"\n{_REPLY}{json.dumps(reply)}", flush=True)
-    sys.stdin.read()
+    is_released.wait()
     jax.distributed.shutdown()  # It waits for the other processes to call it too.
 
 

@@ -60,10 +60,12 @@ def run_epochs(
             pending.result()
 
 
-def require_finite(values: ArrayLike, epoch: int, what: str = "the loss") -> None:
-    """Stops a run that has diverged, before its state can be saved."""
+def require_finite(
+    values: ArrayLike, epoch: int, what: str = "the loss", setting: str = "learning_rate"
+) -> None:
+    """Stops a run that has diverged, before its state can be saved, and names the `setting`."""
     if not np.isfinite(values).all():
         raise JaxtripError(
             f"{what} turned NaN in epoch {epoch}; what was saved before is kept. "
-            "The usual cause is a learning_rate that is too high"
+            f"The usual cause is a {setting} that is too high"
         )

@@ -12,7 +12,7 @@ from jaxtrip.core.runs.workdir import RUN, read_description
 
 _WORKDIR_ENTRIES = (
     *("run.json", "train.log", "vocabularies.json", "routes.npz", "targets.npz", "model.npz"),
-    *("folds", "progress", "tensorboard", "demo", ".lock"),
+    *("trace.npz", "folds", "progress", "tensorboard", "demo", ".lock", ".lease"),
 )
 _MARKED_BYTES = 1 << 20
 

@@ -1,4 +1,4 @@
-"""What the workdirs of trips and hotels share: run.json, locks, and the handling of damage."""
+"""What the workdirs of trips and hotels share: run.json, and the handling of damage."""
 
 import contextlib
 import json
@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
-
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.files import atomic_write
 from jaxtrip.core.progress import log
 from jaxtrip.core.settings import Differences
 
 FORMAT = 2
 RUN, LOG, TENSORBOARD = "run.json", "train.log", "tensorboard"
+_PARSE_ERRORS = (ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile)
 
 RunKind = Literal["trips", "hotels"]
 Description = Mapping[str, Any]
@@ -78,14 +77,23 @@ def read_description(path: Path, kind: RunKind | None = None) -> Description:
         )
     if kind not in (None, found):
         raise JaxtripError(f"{path} holds a model of {found}, and this needs one of {kind}")
-    return _from_format_1(description) if version == 1 else description
+    with reporting_damage(path / RUN):
+        return _from_format_1(description) if version == 1 else description
 
 
 def _from_format_1(description: Description) -> Description:
-    """Format 2 adds how the training data was read, and which files it came from."""
+    """Format 2 adds how the training data was read, its files, and training on missing columns."""
     reading = {"formats": {}, "roles": {}, "ignored": [], "as_format_1": True}
-    of_catalog = {"catalog_reading": reading} if description["kind"] == "hotels" else {}
-    return {**description, "reading": reading, **of_catalog, "sources": []}
+    if description["kind"] == "hotels":
+        return {**description, "reading": reading, "catalog_reading": reading, "sources": []}
+    config, features = description["config"], description["features"]
+    return {
+        **description,
+        "config": config | {"missing_rate": 0.0},
+        "features": features | {"implied": [features["region"]] if features["region"] else []},
+        "reading": reading,
+        "sources": [],
+    }
 
 
 def with_tuples(stored: Description) -> dict[str, Any]:
@@ -96,34 +104,28 @@ def with_tuples(stored: Description) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def lock(folder: Path, work: str) -> Iterator[None]:
-    """Keeps other commands out of `folder`. The lock ends with its process, however that ends.
-
-    `work` completes the message that they get: "another command is ...".
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    file_lock = filelock.FileLock(folder / ".lock", timeout=0)
-    try:
-        file_lock.acquire()
-    except filelock.Timeout:
-        raise JaxtripError(f"another command is {work}") from None
-    try:
-        yield
-    finally:
-        file_lock.release()
-
-
-@contextlib.contextmanager
-def reporting_damage(file: Path) -> Iterator[Path]:
-    """Turns an error in reading or parsing `file` into a message that names it."""
+def reporting_damage(file: Path, remedy: str = "") -> Iterator[Path]:
+    """Turns an error in parsing `file` into a `DamageError`. One in reading it proves nothing."""
     try:
         yield file
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise JaxtripError(f"the workdir is damaged: cannot read {file}: {error}") from error
+    except (FileNotFoundError, *_PARSE_ERRORS) as error:
+        cause = "it is missing" if isinstance(error, FileNotFoundError) else error
+        raise DamageError(f"the workdir is damaged: cannot read {file}: {cause}{remedy}") from error
+    except OSError as error:
+        raise JaxtripError(f"cannot read {file}: {error.strerror or error}") from error
 
 
-def quarantine(path: Path, fault: JaxtripError, next_step: str = "") -> None:
+def is_damaged(read: Callable[[], object]) -> bool:
+    """Whether `read` finds damage."""
+    try:
+        read()
+    except DamageError:
+        return True
+    return False
+
+
+def quarantine(path: Path, fault: DamageError) -> None:
     """Moves a damaged file or folder into a new damaged-* folder beside it, and says so."""
     destination = Path(tempfile.mkdtemp(prefix="damaged-", dir=path.parent))
     path.rename(destination / path.name)
-    log.warning("%s. It has been moved to %s%s", fault, destination, next_step)
+    log.warning("%s. It has been moved to %s", fault, destination)

@@ -33,6 +33,9 @@ class ReadOptions(Settings):
     sheet: str = setting("", "The sheet to read, if several have the columns.")
     decimal: str = setting("", "The decimal mark, point or comma, if 1.250 could be either.")
     date_order: DateOrder | None = setting(None, "How to read 01/02/16.")  # noqa: RUF009
+    concealed: Literal["0", "none"] | None = setting(
+        None, "Whether city 0 of bookings marks a stay to predict, or none does and 0 is a city."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,6 +103,7 @@ def reading(**options: Any) -> Iterator[None]:
             `sheet` names the sheet of a workbook.
             `decimal`, "point" or "comma", says what the mark in 1.250 is.
             `date_order`, "day_first", "month_first" or "year_first", says what 01/02/16 is.
+            `concealed`, "0" or "none", says whether city 0 of bookings marks a stay to predict.
 
     Returns:
         A context manager.
@@ -111,9 +115,9 @@ def reading(**options: Any) -> Iterator[None]:
         ...     jaxtrip.inspect("log.dat").items
         2
     """
-    if unknown := options.keys() - vars(_options.get()).keys():
-        names = ", ".join(vars(_options.get()))
-        raise JaxtripError(f"reading takes {names}, not {min(unknown)}")
+    names = [field.name for field in dataclasses.fields(ReadOptions)]
+    if unknown := options.keys() - set(names):
+        raise JaxtripError(f"reading takes {', '.join(names)}, not {min(unknown)}")
     token = _options.set(dataclasses.replace(_options.get(), **options))
     try:
         yield

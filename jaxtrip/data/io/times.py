@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.io.cells import distinct_values, number_column, refuse_values
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.options import current_options
@@ -45,6 +46,7 @@ _UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _FIRST_EPOCH, _LAST_EPOCH = 1e8, 4.1e9
 """1973 and 2099, in seconds. The other units' ranges do not overlap it."""
 _DAY_MILLISECONDS = 86_400_000
+_FIRST_COMPACT_DAY = 19_000_101
 _ROUNDED = "has been rounded, as spreadsheets and short floats do"
 _NAT = np.datetime64("NaT", "us")
 
@@ -74,6 +76,16 @@ def order_column(table: Table, column: str) -> pd.Series:
     extremes = np.array([numbers.min(), numbers.max()])
     is_mixed = np.ptp(_epoch_units(extremes)) and _epoch_units(numbers).min() >= 0
     return time_column(table, column) if is_mixed else pd.Series(numbers)
+
+
+def as_instants(order: pd.Series) -> pd.Series | None:
+    """An `order_column` as instants, or None if its numbers are only steps."""
+    if order.dtype.kind == "M":
+        return order
+    if order.min() > _FIRST_COMPACT_DAY:
+        with contextlib.suppress(JaxtripError):
+            return time_column(Table("", order.to_frame("order")), "order")
+    return None
 
 
 def time_column(table: Table, column: str, *, required: bool = True) -> pd.Series:

@@ -6,10 +6,12 @@ import pandas as pd
 from jaxtrip.core.numerics.metrics import MISS, ranks_among
 from jaxtrip.core.score_tables import MODEL
 from jaxtrip.data.events import Events
-from jaxtrip.hotels.evaluation.baselines import baselines
-from jaxtrip.hotels.evaluation.report import HotelReport
+from jaxtrip.data.recognition.trace import Trace
+from jaxtrip.hotels.evaluation.baselines import Baselines
+from jaxtrip.hotels.evaluation.report import LAST_CLICKED, ORDER_SHOWN, HotelReport
 from jaxtrip.hotels.evaluation.targets import (
     BookingMoments,
+    TrainingEvents,
     booking_moments,
     last_hotels,
     was_trained_on,
@@ -20,6 +22,7 @@ from jaxtrip.hotels.ranking.ranker import Ranker, ranker_inputs
 from jaxtrip.hotels.ranking.session_features import (
     RECENT_EVENTS,
     candidate_features,
+    last_clicked,
     ranks_within_sessions,
     scores_without_ranker,
     shown_at,
@@ -27,26 +30,60 @@ from jaxtrip.hotels.ranking.session_features import (
 
 _LONGEST_HISTORY = 1000
 
+_Ranks = dict[str, np.ndarray]
+
 
 def evaluate(
-    model: HotelModel, ranker: Ranker | None, events: Events, k: int, training_hashes: np.ndarray
+    model: HotelModel, ranker: Ranker | None, events: Events, k: int, trained: TrainingEvents
 ) -> HotelReport:
-    """Scores the events, leaving out those with one of the `training_hashes`."""
-    is_trained = was_trained_on(events, training_hashes)
+    """Scores the events, leaving out the `trained` ones."""
+    is_trained, baselines = was_trained_on(events, trained), Baselines(model)
     targets = last_hotels(events, is_trained)
-    ranks, moved = {}, 0
-    if len(targets.rows):
-        ranks = _market_ranks(model, events, targets.rows, targets.rows, keep_seen=False)
-        moved = _count_market_changes(model, events, targets.rows)
+    ranks, known_market_ranks, moved = _last_hotel_ranks(model, baselines, events, targets.rows)
+    moments = booking_moments(events, is_trained)
+    bookings = _booking_ranks(model, ranker, baselines, events, moments)
+    is_ranked = np.asarray(bookings.get(MODEL, [])) != MISS
+    too_early = 0
+    if isinstance(trained, Trace):
+        too_early = Trace.of_events(events.select(targets.rows)).count_not_after(trained)
     return HotelReport(
         k=k,
         ranks=ranks,
+        known_market_ranks=known_market_ranks,
         history=targets.history,
         popularity=model.inventory.counts[model.inventory.encode(events)[targets.rows]],
         moved=moved,
         left_out=targets.left_out,
-        bookings=_booking_ranks(model, ranker, events, booking_moments(events, is_trained)),
+        bookings=bookings[is_ranked],
+        is_new_booking=moments.is_new[is_ranked],
+        unranked_bookings=int(np.count_nonzero(~is_ranked & (moments.clicks_before == 0))),
+        not_after_training=too_early,
     )
+
+
+def _last_hotel_ranks(
+    model: HotelModel, baselines: Baselines, events: Events, targets: np.ndarray
+) -> tuple[_Ranks, _Ranks, int]:
+    """The ranks in `recommend`'s list, those in the target's market, and where these differ."""
+    if not len(targets):
+        return {}, {}, 0
+    target_of_session = np.zeros(len(events.starts), int)
+    target_of_session[events.session_of_row[targets]] = targets
+    histories = events.select(np.arange(len(events)) < target_of_session[events.session_of_row])
+    answers, markets = model.inventory.encode(events)[targets], model.session_markets(histories)
+    ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=False)
+
+    told = {name: found.copy() for name, found in ranks.items()}
+    actual = _target_markets(model, events, targets)
+    is_moved = (actual != markets) & (actual != EVERYWHERE)
+    if is_moved.any():
+        searches = events.up_to(targets[is_moved], _LONGEST_HISTORY)
+        there = _market_ranks(
+            model, baselines, searches, actual[is_moved], answers[is_moved], False
+        )
+        for name in told:
+            told[name][is_moved] = there[name]
+    return ranks, told, int(is_moved.sum())
 
 
 def _target_markets(model: HotelModel, events: Events, targets: np.ndarray) -> np.ndarray:
@@ -56,40 +93,46 @@ def _target_markets(model: HotelModel, events: Events, targets: np.ndarray) -> n
     return np.where(named == EVERYWHERE, of_hotel, named)
 
 
-def _count_market_changes(model: HotelModel, events: Events, targets: np.ndarray) -> int:
-    searched = model.session_markets(events.up_to(targets, RECENT_EVENTS))
-    actual = _target_markets(model, events, targets)
-    return int(((searched != actual) & (searched != EVERYWHERE) & (actual != EVERYWHERE)).sum())
-
-
 def _market_ranks(
-    model: HotelModel, events: Events, moments: np.ndarray, targets: np.ndarray, keep_seen: bool
-) -> dict[str, np.ndarray]:
-    """The rank in its market of the hotel at each of `targets`, from events before its moment."""
-    inventory, prefixes = model.inventory, events.up_to(moments, _LONGEST_HISTORY, targets)
-    answers, seen = inventory.encode(events)[targets], inventory.interests(prefixes)
-    markets = _target_markets(model, events, targets)
-    scorers = {MODEL: model.scorer(model.profiles(prefixes)), **baselines(inventory, seen)}
-    ranks = {name: np.full(len(targets), MISS) for name in scorers}
-    for name, scorer in scorers.items():
-        for chunk in model.scored_chunks(scorer, markets, excluded=None if keep_seen else seen):
-            columns = pd.Index(chunk.hotels).get_indexer(pd.Index(answers[chunk.sessions]))
-            ranks[name][chunk.sessions] = ranks_among(chunk.scores, columns)
-    return ranks
+    model: HotelModel,
+    baselines: Baselines,
+    histories: Events,
+    markets: np.ndarray,
+    answers: np.ndarray,
+    keep_seen: bool,
+) -> _Ranks:
+    """For each session of `histories`, its answer's rank among the hotels of its market."""
+    seen, places = model.inventory.interests(histories), model.places_in(markets, answers)
+    ranks = np.full(len(answers), MISS)
+    for chunk in model.scored_chunks(
+        model.profiles(histories), markets, None if keep_seen else seen
+    ):
+        ranks[chunk.sessions] = ranks_among(chunk.scores, places[chunk.sessions])
+    return {MODEL: ranks, **baselines.ranks(seen, markets, answers, keep_seen)}
 
 
 def _booking_ranks(
-    model: HotelModel, ranker: Ranker | None, events: Events, bookings: BookingMoments
+    model: HotelModel,
+    ranker: Ranker | None,
+    baselines: Baselines,
+    events: Events,
+    bookings: BookingMoments,
 ) -> pd.DataFrame:
     """Airbnb's measure: the booked hotel's rank in the list shown or, without any, its market."""
     table = pd.DataFrame({"clicks_before": bookings.clicks_before})
     if table.empty:
         return table
     if len(events.select(bookings.rows).shown.rows):
-        ranks = _list_ranks(model, ranker, events, bookings.moments, bookings.rows)
-    else:
-        ranks = _market_ranks(model, events, bookings.moments, bookings.rows, keep_seen=True)
-    return table.assign(**ranks)[ranks[MODEL] != MISS]
+        return table.assign(**_list_ranks(model, ranker, events, bookings.moments, bookings.rows))
+    histories = events.up_to(bookings.moments, _LONGEST_HISTORY, bookings.rows)
+    markets = _target_markets(model, events, bookings.rows)
+    answers = model.inventory.encode(events)[bookings.rows]
+    ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=True)
+    # The last-clicked hotel, and then the rest by popularity.
+    places = model.places_in(markets, answers)
+    of_last = model.places_in(markets, last_clicked(model.inventory, histories))
+    ranks[LAST_CLICKED] = np.where(of_last == places, 1, places + 1 + (of_last > places))
+    return table.assign(**ranks)
 
 
 def _list_ranks(
@@ -98,14 +141,15 @@ def _list_ranks(
     events: Events,
     moments: np.ndarray,
     targets: np.ndarray,
-) -> dict[str, np.ndarray]:
-    """Like `_market_ranks`, within the list that was shown at each target."""
+) -> _Ranks:
+    """Each target's rank in the list that was shown with it, from the events before its moment."""
     candidates = shown_at(model.inventory, events, targets)
     features = candidate_features(model, events.up_to(moments, RECENT_EVENTS, targets), candidates)
     scores_by_name = {
         MODEL: scores_without_ranker(model, candidates, features),
         "popularity": model.inventory.counts[candidates.hotels],
-        "order_shown": -candidates.positions,
+        ORDER_SHOWN: -candidates.positions,
+        LAST_CLICKED: np.where(features["is_last_click"], 1, -candidates.positions),
     }
     if ranker is not None:
         scores_by_name["ranker"] = ranker.scores(ranker_inputs(model, candidates, features))

@@ -5,12 +5,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.numerics.hashing import hash_rows
+from jaxtrip.core.progress import log
 from jaxtrip.data.actions import Action
 from jaxtrip.data.events import Events
+from jaxtrip.data.recognition import format_1
+from jaxtrip.data.recognition.chance import NEW
+from jaxtrip.data.recognition.rows import recognise
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.hotels.ranking.session_features import MAX_MOMENTS
 
 _CLICKS_BEFORE = 5
+
+TrainingEvents = Trace | np.ndarray
+"""By which a fit's events are recognised. A workdir of format 1 has a hash of each instead."""
 
 
 class LastHotels(NamedTuple):
@@ -31,31 +38,21 @@ class BookingMoments(NamedTuple):
     """The first row that is not yet known."""
     clicks_before: np.ndarray
     """At 0, every event before the booking is known."""
+    is_new: np.ndarray
+    """Whether the session had not clicked the booked hotel by that moment."""
 
 
-def event_hashes(events: Events) -> np.ndarray:
-    """A hash of each event's session or user, its time or order, and its hotel."""
-    # Sessions that were cut from users' histories have names that vary with the file.
-    who = "session" if "session" in events.columns or "user" not in events.frame else "user"
-    if "time" in events.frame:
-        return hash_rows(events.frame[[who, "time", "item"]])
-    if "order" in events.frame:
-        return hash_rows(events.frame[[who, "order", "item"]])
-    return hash_rows(events.frame[[who, "item"]])
-
-
-def was_trained_on(events: Events, training_hashes: np.ndarray) -> np.ndarray:
-    """Whether each event is among those whose `event_hashes` are given."""
-    is_trained = np.isin(event_hashes(events), training_hashes)
-    if "time" not in events.frame:  # An id, a step and a hotel may recur by chance, but not twice.
-        starts_session = np.diff(events.session_of_row) > 0
-        is_trained[1:] &= is_trained[:-1] | starts_session
-    return is_trained
+def was_trained_on(events: Events, trained: TrainingEvents) -> np.ndarray:
+    """Whether each event is one of the `trained` ones, though the export may have changed."""
+    if isinstance(trained, Trace):
+        return recognise(Trace.of_events(events), trained) != NEW
+    log.info(format_1.NOTICE)
+    return format_1.is_known_event(events, trained)
 
 
 def last_hotels(events: Events, is_trained: np.ndarray) -> LastHotels:
     """Finds each session's last new hotel, unless it is the only one or was trained on."""
-    new_hotel_rows = np.flatnonzero(_is_first_interest(events))
+    new_hotel_rows = np.unique(_first_interests(events)[events.is_interest])
     hotel_counts = np.bincount(events.session_of_row[new_hotel_rows], minlength=len(events.starts))
     has_history = hotel_counts > 1
     rows = new_hotel_rows[np.cumsum(hotel_counts)[has_history] - 1]
@@ -75,11 +72,14 @@ def booking_moments(events: Events, is_trained: np.ndarray) -> BookingMoments:
     earlier = bookings - clicks_before
     rows, moments = interests[bookings], interests[np.maximum(earlier, 0)]
     in_session = (earlier >= 0) & (events.session_of_row[moments] == events.session_of_row[rows])
-    return BookingMoments(rows[in_session], moments[in_session], clicks_before[in_session])
+    rows, moments = rows[in_session], moments[in_session]
+    is_new = _first_interests(events)[rows] >= moments
+    return BookingMoments(rows, moments, clicks_before[in_session], is_new)
 
 
-def _is_first_interest(events: Events) -> np.ndarray:
-    """Whether a row is the first in which its session shows interest in its hotel."""
+def _first_interests(events: Events) -> np.ndarray:
+    """For each row of interest, the first in which its session shows interest in its hotel."""
     items = events.frame["item"].cat
     keys = events.session_of_row.astype(np.int64) * len(items.categories) + items.codes.to_numpy()
-    return events.is_interest & ~pd.Index(np.where(events.is_interest, keys, -1)).duplicated()
+    rows = pd.Series(np.arange(len(keys)))
+    return rows.groupby(np.where(events.is_interest, keys, -1)).transform("min").to_numpy()

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.core.numerics.topk import query_chunk_size, top_k_padded
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.events import Events
@@ -19,11 +20,6 @@ from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory
 
 NOWHERE = -1
 """A market that is named but unknown. Hotels elsewhere would be no answer to it."""
-
-SessionScorer = Callable[[np.ndarray], np.ndarray]
-"""From some sessions to their [session, hotel] scores in one market."""
-MarketScorer = Callable[[np.ndarray], SessionScorer]
-"""From a market's hotels to its `SessionScorer`, so that each market is prepared only once."""
 
 
 class ScoredChunk(NamedTuple):
@@ -69,22 +65,21 @@ class HotelModel:
         """The hotels on offer in a market, most popular first, which is how ties go."""
         return self._hotels_by_market.get(market, np.zeros(0, int))
 
-    def scorer(self, profiles: np.ndarray) -> MarketScorer:
-        """The model's scores for sessions with these profiles."""
-
-        def for_market(hotels: np.ndarray) -> SessionScorer:
-            keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
-            return lambda sessions: profiles[sessions] @ keys + bias
-
-        return for_market
+    def places_in(self, markets: np.ndarray, hotels: np.ndarray) -> np.ndarray:
+        """Each hotel's index among the `market_hotels` of the market beside it, or else -1."""
+        everywhere, at_home = self._places
+        is_at_home = self.inventory.market_of[hotels] == markets
+        return np.select(
+            [markets == EVERYWHERE, is_at_home], [everywhere[hotels], at_home[hotels]], -1
+        )
 
     def scored_chunks(
-        self, scorer: MarketScorer, markets: np.ndarray, excluded: csr_array | None
+        self, profiles: np.ndarray, markets: np.ndarray, excluded: csr_array | None
     ) -> Iterator[ScoredChunk]:
         """Scores each session against the hotels of its market, in bounded memory.
 
         Args:
-            scorer: The model's `scorer`, or a baseline.
+            profiles: Of each session.
             markets: The market of each session.
             excluded: [session, hotel], 1 where the score is to be minus infinity.
         """
@@ -92,16 +87,20 @@ class HotelModel:
             hotels = self.market_hotels(market)
             if not len(hotels):
                 continue
-            score, size = scorer(hotels), query_chunk_size(len(hotels))
-            excluded_here = None
-            if excluded is not None and excluded.nnz:
-                excluded_here = excluded[sessions][:, hotels]
+            keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
+            size = query_chunk_size(len(hotels))
             for start in range(0, len(sessions), size):
-                chunk = slice(start, start + size)
-                scores = np.array(score(sessions[chunk]), np.float32)
-                if excluded_here is not None:
-                    scores[excluded_here[chunk].nonzero()] = -np.inf
-                yield ScoredChunk(sessions[chunk], hotels, scores)
+                chunk = sessions[start : start + size]
+                scores = np.asarray(profiles[chunk] @ keys, np.float32)
+                scores += bias
+                if excluded is not None:
+                    rows, offsets = ragged_indices(
+                        excluded.indptr[chunk + 1] - excluded.indptr[chunk]
+                    )
+                    seen = excluded.indices[excluded.indptr[chunk][rows] + offsets]
+                    places = self.places_in(np.array(market), seen)
+                    scores[rows[places >= 0], places[places >= 0]] = -np.inf
+                yield ScoredChunk(chunk, hotels, scores)
 
     def top_k(
         self, profiles: np.ndarray, markets: np.ndarray, excluded: csr_array | None, k: int
@@ -109,7 +108,7 @@ class HotelModel:
         """Up to k rows for each session, in order, with session, rank, hotel and score."""
         hotels = np.zeros((len(markets), k), np.int32)
         scores = np.full((len(markets), k), -np.inf, np.float32)
-        for chunk in self.scored_chunks(self.scorer(profiles), markets, excluded):
+        for chunk in self.scored_chunks(profiles, markets, excluded):
             scores[chunk.sessions], columns = top_k_padded(chunk.scores, k)
             # Columns beyond a small market are padding, and their scores drop them below.
             hotels[chunk.sessions] = chunk.hotels.take(columns, mode="clip")
@@ -122,6 +121,13 @@ class HotelModel:
                 "score": scores[sessions, positions],
             }
         )
+
+    @functools.cached_property
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        everywhere, at_home = np.full((2, len(self.inventory)), -1)
+        for market, hotels in self._hotels_by_market.items():
+            (everywhere if market == EVERYWHERE else at_home)[hotels] = np.arange(len(hotels))
+        return everywhere, at_home
 
     @functools.cached_property
     def _hotels_by_market(self) -> dict[int, np.ndarray]:

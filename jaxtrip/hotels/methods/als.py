@@ -139,7 +139,7 @@ def fit(config: ALS, inputs: FitInputs) -> Embedding[ALSState]:
         "hotels": 3 * initial_table(rng, len(is_learned), config.width),
     }
     factors["hotels"][~is_learned] = 0
-    factors = inputs.runner.run(factors, config.epochs, config.seed, train_epoch)
+    factors = inputs.runner.run(factors, config.epochs, config.seed, train_epoch, "confidence")
     vectors = factors["hotels"]
     inverse = np.linalg.inv(vectors.T.astype(float) @ vectors + decay * np.eye(config.width))
     return Embedding.of(

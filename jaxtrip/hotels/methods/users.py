@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import count_pairs
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.hotels.training.inputs import FitInputs
@@ -18,4 +19,6 @@ def user_hotel_counts(inputs: FitInputs) -> tuple[Vocabulary, csr_array]:
     user_sessions = count_pairs(users.encode(user_of_session), sessions, shape)
     counts = csr_array(user_sessions @ inputs.inventory.sessions)
     counts.sort_indices()
+    if np.diff(counts.indptr).max() < 2:
+        raise JaxtripError(f"no {user_column} has two hotels, so nothing links one to another")
     return users, counts

@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.numerics.sparse import count_pairs, top_per_row
+from jaxtrip.core.text import normalize_text
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
+from jaxtrip.data.io.cells import read_category
 
 FACTS = ["market", "type", "latitude", "longitude", "price"]
 EVERYWHERE = UNKNOWN
@@ -66,6 +68,13 @@ class Inventory:
         markets = self.facts["market"].iloc[columns].groupby(hotels[rows]).first()
         return dataclasses.replace(self, facts=self.facts.fillna({"market": markets}))
 
+    def find_market(self, name: str) -> str | None:
+        """The market that a name means, whatever its letter case, accents and punctuation."""
+        spelled = read_category(name, self.markets)
+        if spelled is None or spelled in self.markets:
+            return spelled
+        return self._markets_by_words.get(normalize_text(spelled))
+
     def encode(self, events: Events) -> np.ndarray:
         """The hotel of each event. Free text is `UNKNOWN`, even if it spells a known id."""
         codes = self.hotels.encode(events.frame["item"])
@@ -92,6 +101,12 @@ class Inventory:
     def markets(self) -> Vocabulary:
         """The names of the hotels' markets."""
         return Vocabulary.fit(self.facts["market"])
+
+    @functools.cached_property
+    def _markets_by_words(self) -> dict[str, str]:
+        """Without those that only an accent or a mark tells apart."""
+        words = pd.Series(self.markets.values, self.markets.values.map(normalize_text))
+        return dict(words[~words.index.duplicated(keep=False) & (words.index != "")])
 
     @functools.cached_property
     def market_of(self) -> np.ndarray:

@@ -74,10 +74,16 @@ def ranks_within_sessions(scores: np.ndarray, sessions: np.ndarray) -> np.ndarra
     return ranks
 
 
-def _last_clicks(inventory: Inventory, events: Events) -> csr_array:
-    """[session, hotel], 1 for the hotel of each session's latest interest, if it is known."""
+def last_clicked(inventory: Inventory, events: Events) -> np.ndarray:
+    """The hotel of each session's latest interest, or `UNKNOWN`."""
     latest, rows = np.full(len(events.starts), UNKNOWN), np.flatnonzero(events.is_interest)
     latest[events.session_of_row[rows]] = inventory.encode(events)[rows]
+    return latest
+
+
+def _last_clicks(inventory: Inventory, events: Events) -> csr_array:
+    """[session, hotel], 1 for each session's `last_clicked` hotel, if it is known."""
+    latest = last_clicked(inventory, events)
     sessions = np.flatnonzero(latest != UNKNOWN)
     return count_pairs(sessions, latest[sessions], (len(latest), len(inventory)))
 

@@ -26,8 +26,18 @@ class EpochRunner:
     losses: list[float] = dataclasses.field(default_factory=list)
     """The loss of each epoch so far."""
 
-    def run(self, state: PyTree, count: int, seed: int, train_epoch: TrainEpoch) -> PyTree:
-        """Trains until `count` epochs are done, and returns the state as NumPy arrays."""
+    def run(
+        self,
+        state: PyTree,
+        count: int,
+        seed: int,
+        train_epoch: TrainEpoch,
+        diverges_by: str = "learning_rate",
+    ) -> PyTree:
+        """Trains until `count` epochs are done, and returns the state as NumPy arrays.
+
+        `diverges_by` is the setting to blame if the loss turns NaN.
+        """
         state = jax.device_put(self._resumed(state, count))
         remaining = range(len(self.losses) + 1, count + 1)
         with Progress("fitting", len(remaining)) as progress:
@@ -36,7 +46,7 @@ class EpochRunner:
                 nonlocal state
                 # A generator for each epoch makes a resumed fit draw what an unbroken one does.
                 state, loss = train_epoch(state, np.random.default_rng([seed, epoch]))
-                require_finite(loss, epoch)
+                require_finite(loss, epoch, setting=diverges_by)
                 self.losses.append(float(loss))
                 progress.advance(1)
                 save = functools.partial(self._save, self.folder, state) if self.folder else None

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from jaxtrip.core.numerics.metrics import MISS
-from jaxtrip.core.numerics.sparse import normalize_rows, ragged_indices, top_per_row
+from jaxtrip.core.numerics.metrics import MISS, sparse_ranks
+from jaxtrip.core.numerics.sparse import normalize_rows, product_sizes, row_blocks, top_per_row
 from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
 
-_PREFIXES_AT_ONCE = 2048
 _RECENCY_DECAY = 0.8
 _NEIGHBOURS, _TRIPS_SAMPLED_PER_ITEM = 100, 500
 
@@ -49,7 +48,9 @@ def summed_shares(counts: CountTables) -> Baseline:
 
     def score(stays: PrefixStays) -> csr_array:
         recency = stays.by_item(_RECENCY_DECAY**stays.ages, counts.item_count)
-        return score_successors(stays) + recency @ counts.cooccurrence_shares
+        given = np.unique(recency.indices)
+        shares = normalize_rows(counts.trips_by_item[given] @ counts.membership)
+        return score_successors(stays) + recency[:, given] @ shares
 
     return score
 
@@ -57,7 +58,7 @@ def summed_shares(counts: CountTables) -> Baseline:
 def session_knn(counts: CountTables) -> Baseline:
     """The items of the most similar training trips, each weighed by its cosine similarity."""
     membership = counts.membership
-    sampled = top_per_row(csr_array(membership.T), _TRIPS_SAMPLED_PER_ITEM)
+    sampled = top_per_row(counts.trips_by_item, _TRIPS_SAMPLED_PER_ITEM)
     unit_trips = sampled @ diags_array(membership.sum(axis=1) ** -0.5)
 
     def score(stays: PrefixStays) -> csr_array:
@@ -78,28 +79,26 @@ def baseline_ranks(
     if not quick:
         baselines |= {"shares": summed_shares(counts), "session_knn": session_knn(counts)}
     ranks = {name: np.zeros(len(targets), int) for name in baselines}
-    for start in range(0, len(targets), _PREFIXES_AT_ONCE):
-        chunk = np.s_[start : start + _PREFIXES_AT_ONCE]
+    for rows in row_blocks(_entries_needed(counts, stays, k, quick)):
+        prefixes = stays[rows]
         for name, score in baselines.items():
-            ranks[name][chunk] = _ranks(score(stays[chunk]), targets[chunk], counts, k)
+            ranks[name][rows] = _ranks(score(prefixes), targets[rows], counts, k)
     return ranks
 
 
+def _entries_needed(counts: CountTables, stays: PrefixStays, k: int, quick: bool) -> np.ndarray:
+    """At most how many entries the scores of each prefix take to make."""
+    if quick:
+        is_counted, sizes = stays.ages == 0, np.diff(counts.transitions.indptr)
+    else:
+        trips = np.minimum(np.diff(counts.trips_by_item.indptr), _TRIPS_SAMPLED_PER_ITEM)
+        is_counted, sizes = stays.ages >= 0, np.maximum(counts.cooccurrence_sizes, trips)
+    given = stays.by_item(is_counted, counts.item_count)
+    return product_sizes(given, sizes, sizes.sum()) + stays.lengths + k
+
+
 def _ranks(scores: csr_array, targets: np.ndarray, counts: CountTables, k: int) -> np.ndarray:
-    """Counts the items ahead of each target, by score and then by popularity."""
-    rows, _ = ragged_indices(np.diff(scores.indptr))
-    is_offered = counts.stays[scores.indices] > 0
-    rows, items, values = rows[is_offered], scores.indices[is_offered], scores.data[is_offered]
-
-    def sum_by_prefix(weights: np.ndarray) -> np.ndarray:
-        return np.bincount(rows, weights, minlength=len(targets))
-
-    target_scores = sum_by_prefix(values * (items == targets[rows]))
-    target_popularity = counts.popularity_rank[targets]
-    is_more_popular = counts.popularity_rank[items] < target_popularity[rows]
-    is_tied = values == target_scores[rows]
-    scored_ahead = sum_by_prefix((values > target_scores[rows]) | (is_tied & is_more_popular))
-    unscored_more_popular = target_popularity - sum_by_prefix(is_more_popular)
-    unscored_ahead = np.where(target_scores > 0, 0, unscored_more_popular)
-    ranks = (1 + scored_ahead + unscored_ahead).astype(int)
+    """By score and then by popularity. An item that was never trained on is not offered."""
+    scores.data[counts.stays[scores.indices] == 0] = -1
+    ranks = sparse_ranks(scores, targets, counts.popularity_rank, counts.popularity_rank[targets])
     return np.where((ranks <= k) & (counts.stays[targets] > 0), ranks, MISS)

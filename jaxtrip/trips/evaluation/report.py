@@ -6,7 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxtrip.core.numerics.metrics import Scores, summarise
-from jaxtrip.core.score_tables import MODEL, Json, format_left_out, format_scores, scores_as_json
+from jaxtrip.core.score_tables import (
+    MODEL,
+    Json,
+    format_left_out,
+    format_period,
+    format_scores,
+    scores_as_json,
+)
 
 LIVE = "live"
 """The model again, told nothing of the stay to predict, where `MODEL` was told something."""
@@ -25,6 +32,8 @@ class TripReport:
         by_length: The same, by the number of stays up to and including the one predicted.
         left_out: How many targets were not scored, by reason.
         ranks: By name, each target's rank, with 0 for a miss. They serve paired comparisons.
+        unknown: By column, how many values of the data the model does not know.
+        not_after_training: How many targets are no later than the last training row.
 
     Example:
         >>> report = model.out_of_fold()
@@ -38,12 +47,15 @@ class TripReport:
     by_length: Mapping[str, Mapping[str, Scores]]
     left_out: Mapping[str, int]
     ranks: Mapping[str, np.ndarray] = dataclasses.field(repr=False, compare=False)
+    unknown: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    not_after_training: int = 0
 
     def as_json(self) -> Json:
         """The figures that `--json` prints.
 
         Returns:
-            `k`, the model's scores, the `baselines`, `by_length` and `left_out`.
+            `k`, the model's scores, the `baselines`, `by_length`, `left_out`, `unknown` and
+            `not_after_training`.
 
         Example:
             >>> model.out_of_fold().as_json()["k"]
@@ -54,6 +66,8 @@ class TripReport:
             **_group_as_json(self.scores),
             "by_length": {name: _group_as_json(group) for name, group in self.by_length.items()},
             "left_out": dict(self.left_out),
+            "unknown": dict(self.unknown),
+            "not_after_training": self.not_after_training,
         }
 
     def __repr__(self) -> str:
@@ -64,7 +78,9 @@ class TripReport:
             lines += [*format_scores(labelled, *headings), "", *self._length_table()]
         else:
             lines.append("Nothing is left to score.")
-        return "\n".join(lines + format_left_out("Targets", self.left_out))
+        lines += format_left_out("Targets", self.left_out)
+        targets = len(self.ranks.get(MODEL, ()))
+        return "\n".join(lines + format_period(self.not_after_training, targets))
 
     def _length_table(self) -> list[str]:
         groups = self.by_length.values()

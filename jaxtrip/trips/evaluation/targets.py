@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.hashes import target_hashes
+from jaxtrip.core.progress import log
+from jaxtrip.data.recognition import format_1
+from jaxtrip.data.recognition.chance import NEW
+from jaxtrip.data.recognition.rows import recognise
+from jaxtrip.data.recognition.trace import Trace, hash_ids
 from jaxtrip.data.stays import Stays
+from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.folds import trained_by
 from jaxtrip.trips.inputs.prefixes import Prefixes, final_prefixes, open_prefixes, prefixes_before
-
-_LONG_MATCH = 3
+from jaxtrip.trips.workdir import TrainingRows
 
 TargetChoice = Literal["final", "all"]
 
@@ -54,26 +58,43 @@ def make_eval_set(stays: Stays, truth: pd.Series | None, choice: TargetChoice) -
 
 
 def without_seen_targets(
-    eval_set: EvalSet, stays: Stays, target_table: pd.DataFrame, folds: Sequence[int]
-) -> EvalSet:
-    """Drops what `folds` trained on and, for a lone fold, the trips that chose its epoch."""
-    trained = trained_by(folds, target_table["fold"].to_numpy())
-    eval_set = eval_set.without(_is_among(eval_set, stays, target_table[trained]), "trained_on")
-    return eval_set.without(_is_among(eval_set, stays, target_table[~trained]), "chose_the_epoch")
+    eval_set: EvalSet, stays: Stays, seen: TrainingRows, folds: Sequence[int]
+) -> tuple[EvalSet, int]:
+    """Drops what `folds` trained on and, for a lone fold, the trips that chose its epoch.
+
+    It also returns how many of the rest are no later than the training data.
+    """
+    trace, rows = _trace_with_targets(eval_set, stays)
+    found = recognise(trace, seen.trace)[rows]
+    is_seen = found != NEW
+    is_trained = is_seen & trained_by(folds, seen.folds[found])
+    if (hashes := seen.format_1_hashes) is not None:
+        if not seen.trace.item.all():
+            log.info(format_1.NOTICE)
+        prefixes, of_trained = eval_set.prefixes, trained_by(folds, hashes["fold"].to_numpy())
+        for marks, stored in ((is_trained, hashes[of_trained]), (is_seen, hashes)):
+            is_known = format_1.is_known_move(stays, prefixes.last, eval_set.targets, stored)
+            marks |= is_known & (prefixes.lengths > 0)
+    eval_set = eval_set.without(is_trained, "trained_on")
+    eval_set = eval_set.without(is_seen[~is_trained], "chose_the_epoch")
+    # A target that only the truth has takes the time of the stay before it.
+    is_timed = np.ones(len(rows), bool) if trace.time is None else ~np.isnat(trace.time[rows])
+    return eval_set, trace[np.maximum(rows - ~is_timed, 0)[~is_seen]].count_not_after(seen.trace)
 
 
-def _is_among(eval_set: EvalSet, stays: Stays, seen: pd.DataFrame) -> np.ndarray:
-    prefixes = eval_set.prefixes
-    by_id, by_content = target_hashes(stays, prefixes.last, eval_set.targets).T
-    same_id, same_content = (
-        pd.Index(by_id).isin(seen["id"]),
-        pd.Index(by_content).isin(seen["content"]),
+def _trace_with_targets(eval_set: EvalSet, stays: Stays) -> tuple[Trace, np.ndarray]:
+    """The stays with each target in its place, and the targets' rows there."""
+    prefixes, trace = eval_set.prefixes, Trace.of_stays(stays)
+    rows = prefixes.first + prefixes.lengths
+    is_added = (prefixes.following == BLANK) & (
+        prefixes.lengths == stays.lengths[stays.trip_of_row[prefixes.first]]
     )
-    # Strangers' trips often begin alike. Only a long match, or a whole one, marks a trip as a copy.
-    longest = pd.Series(prefixes.lengths).groupby(prefixes.first).transform("max").to_numpy()
-    is_telling = prefixes.lengths >= np.minimum(longest, _LONG_MATCH)
-    is_in_copy = np.isin(prefixes.first, prefixes.first[same_content & is_telling])
-    return (same_id | (same_content & is_in_copy)) & (prefixes.lengths > 0)
+    added = Trace(trace.session[prefixes.first[is_added]], np.zeros(is_added.sum(), np.uint32))
+    order = np.argsort(np.append(np.arange(len(trace)), rows[is_added] - 0.5), kind="stable")
+    rows[is_added] = len(trace) + np.arange(len(added))
+    trace = trace.followed_by(added)
+    trace.item[rows] = hash_ids(eval_set.targets)
+    return trace[order], np.argsort(order)[rows]
 
 
 def _concealed_stays(stays: Stays, truth: pd.Series) -> EvalSet:

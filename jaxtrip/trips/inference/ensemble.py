@@ -3,19 +3,26 @@
 import dataclasses
 import functools
 
+import numpy as np
 import pandas as pd
 
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.numerics.sparse import top_per_row
 from jaxtrip.core.progress import log
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.one_trip import OneTrip
+from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import FOLDS
 from jaxtrip.trips.inference.scoring import FoldModel
-from jaxtrip.trips.inputs.encoding import Vocabularies
+from jaxtrip.trips.inputs.encoding import Vocabularies, encode, set_ends_trip
 from jaxtrip.trips.inputs.features import ITEM
-from jaxtrip.trips.inputs.folds import REFIT_FOLD, describe_folds
+from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds
+from jaxtrip.trips.inputs.implied import implied_codes
+from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.reranking.features import CountFeaturizer
+from jaxtrip.trips.reranking.pruned import PrunedCounts
 from jaxtrip.trips.workdir import Workdir
 
 
@@ -43,6 +50,15 @@ class Ensemble:
             log.info("%s unfinished: %s", describe_folds(unfinished), use)
         refit = workdir.refit() if finished else None
         is_refit = refit is not None and workdir.epochs_done(refit) == refit.epochs
+        is_due = workdir.config.refit_lone_fold and len(finished) == 1
+        if refit and not is_refit and workdir.folder(refit).exists():
+            progress = f"{workdir.epochs_done(refit)} of {refit.epochs} epochs"
+            log.info(
+                f"the refit is unfinished ({progress}), so the answers are from "
+                f"{describe_folds(finished)}. Run the same training command again to finish it"
+            )
+        elif is_due and not is_refit:
+            log.info("there is no refit, so the answers are from %s", describe_folds(finished))
         return cls(workdir, workdir.vocabularies(), finished or started, is_refit)
 
     @property
@@ -54,6 +70,22 @@ class Ensemble:
     def stay_table(self) -> pd.DataFrame:
         """The workdir's, read once."""
         return self.workdir.stay_table()
+
+    def encode(self, stays: Stays | OneTrip, prefixes: Prefixes) -> np.ndarray:
+        """The codes of stays whose `prefixes` go on, with what follows from each item filled in."""
+        features = self.workdir.features
+        codes = encode(features, stays, self.vocabularies)
+        set_ends_trip(
+            features, codes, self.vocabularies, prefixes.last[prefixes.lengths > 0], False
+        )
+        for name in features.implied:
+            index = features.index(name)
+            rows = np.flatnonzero((codes[:, index] == UNKNOWN) & (codes[:, 0] != UNKNOWN))
+            if len(rows):
+                cells = np.asarray(stays.frame[features.fields[index].columns[0]], object)
+                rows = rows[pd.isna(cells[rows])]
+                codes[rows, index] = self._implied_codes[name][codes[rows, 0]]
+        return codes
 
     def items(self) -> pd.DataFrame:
         """By id, each item's stays in the data and its commonest region, if it has one."""
@@ -74,14 +106,30 @@ class Ensemble:
         sizes = {name: len(vocabulary) for name, vocabulary in self.vocabularies.items()}
         module = build_model(run.config, run.features, tuple(sizes.values()))
         for fold in self.held_out_folds:
-            weights, featurizer = run.weights(run.refit() if self.is_refit else fold), None
+            member = run.refit() if self.is_refit else fold
+            weights, featurizer = run.weights(member), None
             if any(size != len(weights.counts[name]) for name, size in sizes.items()):
                 raise JaxtripError(f"{run.path} is damaged: its vocabularies and weights differ")
             if weights.reranker is not None:
-                counts = CountTables(self.stay_table, [fold])
+                counts = self._pruned_counts(member, fold)
                 featurizer = CountFeaturizer(counts, run.features, self.vocabularies)
             models.append(FoldModel(module, weights, featurizer))
         return models
+
+    @functools.cached_property
+    def _implied_codes(self) -> dict[str, np.ndarray]:
+        features = self.workdir.features
+        return {name: implied_codes(features, name, self.stay_table) for name in features.implied}
+
+    def _pruned_counts(self, member: int | Refit, fold: int) -> PrunedCounts:
+        try:
+            return self.workdir.pruned_counts(member)
+        except DamageError:  # A run of format 1 has none.
+            log.info(
+                "%s has no stored counts, so it loads slowly until it is trained again",
+                describe_folds([member]),
+            )
+            return PrunedCounts.of(CountTables(self.stay_table, [fold]))
 
     def __str__(self) -> str:
         folds = describe_folds(self.folds)

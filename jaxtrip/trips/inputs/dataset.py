@@ -9,7 +9,6 @@ import pandas as pd
 from jaxtrip.core.progress import log, report_count
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
-from jaxtrip.data.hashes import fingerprint, target_hashes
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import BOOKINGS_WITH_USERS, Schema
@@ -24,6 +23,7 @@ from jaxtrip.trips.inputs.encoding import (
 )
 from jaxtrip.trips.inputs.features import FeatureSet, features_for
 from jaxtrip.trips.inputs.folds import assign_folds
+from jaxtrip.trips.inputs.implied import column_of, with_implied_fields
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,11 +63,6 @@ class Dataset:
         """The rows that another stay of their trip follows. Each has one target."""
         return np.flatnonzero(self.stays.positions > 0) - 1
 
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A hash of the stays, by which a run recognises its data."""
-        return fingerprint(self.stays)
-
     def counts(self, fold: int) -> dict[str, np.ndarray]:
         """How often the fold's training trips hold each code of each field."""
         trained, counts = self.codes[:BLANK][self.fold_of_row != fold], {}
@@ -77,21 +72,17 @@ class Dataset:
         return counts
 
     def stay_table(self) -> pd.DataFrame:
-        """Each stay's fold, position, item and region: all that any fold's counts follow from."""
+        """Each stay's fold, position, item, region and implied fields. Counts follow from it."""
+        features, codes = self.features, self.codes[:BLANK]
         return pd.DataFrame(
             {
                 "fold": self.fold_of_row,
                 "position": self.stays.positions.astype(np.int32),
                 "item": self.items,
-                "region": self.features.regions(self.codes[:BLANK]),
+                "region": features.regions(codes),
+                **{column_of(features, n): codes[:, features.index(n)] for n in features.implied},
             }
         )
-
-    def target_table(self) -> pd.DataFrame:
-        """Each target's fold, and the hashes by id and by content that recognise it again."""
-        rows = self.moves
-        by_id, by_content = target_hashes(self.stays, rows, self.stays.items.iloc[rows + 1]).T
-        return pd.DataFrame({"fold": self.fold_of_row[rows], "id": by_id, "content": by_content})
 
 
 def load_dataset(
@@ -109,6 +100,7 @@ def load_dataset(
         schema = BOOKINGS_WITH_USERS
     whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema, conventions)
     log.info("%s", whole.reading)
+    report_count(whole.concealed.sum(), "set aside %s concealed stays")
     train_rows = len(whole)
     # Only the challenge's test trips conceal their targets. Any other log's would leak, and under
     # a split by time so would these.
@@ -126,4 +118,6 @@ def load_dataset(
     vocabularies = fit_vocabularies(features, stays, known)
     # The whole table is encoded, because a stay's features may depend on one that is not kept.
     codes = encode(features, whole, vocabularies, kept)
+    if not stays.schema.is_bookings:
+        features = with_implied_fields(features, codes[:BLANK])
     return Dataset(stays, features, vocabularies, codes, folds)

@@ -55,6 +55,19 @@ def encode(
     return codes
 
 
+def set_ends_trip(
+    features: FeatureSet,
+    codes: np.ndarray,
+    vocabularies: Vocabularies,
+    rows: np.ndarray,
+    is_last: bool | None,
+) -> None:
+    """Says in `codes` whether these stays end their trip, or that this is not known."""
+    if ENDS_TRIP in features.following:
+        (code,) = vocabularies[ENDS_TRIP].encode([None if is_last is None else str(int(is_last))])
+        codes[rows, features.index(ENDS_TRIP)] = code
+
+
 def known_to_end_trip(
     features: FeatureSet, codes: np.ndarray, vocabularies: Vocabularies
 ) -> np.ndarray:

@@ -57,6 +57,8 @@ class FeatureSet:
     """The fields of the next stay that are known before its item is."""
     region: str | None = None
     """The field that says where an item is, if one does."""
+    implied: tuple[str, ...] = ()
+    """The fields that follow from the item. Where a request lacks one, it is filled in."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -104,6 +106,7 @@ PAPER_FEATURES = FeatureSet(
     ),
     following=("gap", "weekday", "nights", "booker_country", "affiliate"),
     region="hotel_country",
+    implied=("hotel_country",),
 )
 
 

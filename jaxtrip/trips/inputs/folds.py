@@ -15,9 +15,6 @@ NEVER_HELD_OUT = FOLDS
 REFIT_FOLD = FOLDS + 1
 """The fold number of a model that holds no trip out."""
 
-_EARLIEST_EPOCH_SECONDS = 1e8
-"""Smaller numbers in an order column are steps, not seconds since 1970."""
-
 FoldChoice = int | str | Iterable[int]
 
 
@@ -83,9 +80,8 @@ def describe_folds(folds: Sequence[int | Refit]) -> str:
 
 
 def _end_times(stays: Stays) -> np.ndarray:
-    for name in (*stays.order_columns, *stays.schema.dates):
-        latest = stays.frame[name].groupby(stays.trip_of_row).max()
-        is_time = latest.dtype.kind == "M" or latest.min() > _EARLIEST_EPOCH_SECONDS
-        if is_time and latest.notna().all():
+    for times in (stays.times, *(stays.frame[name] for name in stays.schema.dates)):
+        latest = None if times is None else times.groupby(stays.trip_of_row).max()
+        if latest is not None and latest.notna().all():
             return latest.to_numpy()
     raise JaxtripError("a split by time needs times: name them with --order_column or --dates")

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
+from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM
 from jaxtrip.trips.inputs.packing import EMPTY
 from jaxtrip.trips.model.network import ManyToManyRNN
 from jaxtrip.trips.model.weights import FieldCounts, gather_features
@@ -54,7 +55,11 @@ def make_examples(
     following = stays[batch.following]
     codes, times_seen = gather_features(model.features, counts, stays[batch.current], following)
     if masking_key is not None:
-        codes = jnp.where(_random_mask(model, times_seen, masking_key), UNKNOWN, codes)
+        is_masked = _random_mask(model, times_seen, masking_key)
+        if model.config.missing_rate:
+            key = jax.random.fold_in(masking_key, 1)
+            is_masked |= _missing_columns(model, jnp.asarray(batch.position), key)
+        codes = jnp.where(is_masked, UNKNOWN, codes)
     position, slots = jnp.asarray(batch.position), jnp.maximum(batch.scored, 0)
     weights = jnp.where(batch.scored == EMPTY, 0, weight_by_position[position.ravel()[slots]])
     if model.config.batching == "sorted":
@@ -76,3 +81,23 @@ def _random_mask(
     is_blind_step = draws[..., :1] < config.blind_rate
     is_of_next_stay = np.arange(len(features.inputs)) >= len(features.current)
     return masks_value | (is_of_next_stay[None, None] & is_blind_step)
+
+
+def _missing_columns(
+    model: ManyToManyRNN, position: Int[Array, "step row"], key: Array
+) -> Bool[Array, "step row feature"]:
+    """Masks what a request may lack: some columns of a whole trip, or all but its items."""
+    features = model.features
+    fields = [features.fields[index] for index in features.indices(features.inputs)]
+    optional = [field for field in fields if field.name not in (ITEM, *features.implied)]
+    columns = sorted({column for field in optional for column in field.columns})
+    needs = np.array([[f in optional and c in f.columns for f in fields] for c in columns], bool)
+    needs = needs.reshape(len(columns), len(fields))
+
+    draws = jax.random.uniform(key, (*position.shape, len(columns) + 2)) < model.config.missing_rate
+    first_steps = jnp.arange(len(position))[:, None] - position
+    of_trip = jnp.take_along_axis(draws[..., 1:], first_steps[..., None], axis=0)
+    is_missing = of_trip[..., 1:] | of_trip[..., :1]
+    # Only of the stay to predict can it be unknown whether it is the last, so that goes by step.
+    is_end_unknown = draws[..., :1] & np.array([f.name == ENDS_TRIP for f in fields])[None, None]
+    return (is_missing[..., None] & needs[None, None]).any(axis=2) | is_end_unknown

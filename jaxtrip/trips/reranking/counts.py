@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from jaxtrip.core.numerics.sparse import count_pairs, normalize_rows, ragged_indices
+from jaxtrip.core.numerics.sparse import count_pairs, product_sizes, ragged_indices
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.inputs.features import FeatureSet
@@ -96,9 +96,14 @@ class CountTables:
         return count_pairs(trips, self._items, (trips[-1] + 1, self.item_count)).sign()
 
     @functools.cached_property
-    def cooccurrence_shares(self) -> csr_array:
-        """[item, item]: the trips that hold both, as a share of each row's sum."""
-        return normalize_rows(csr_array(self.membership.T @ self.membership))
+    def trips_by_item(self) -> csr_array:
+        """The transpose of `membership`. Their product may be too large to make all at once."""
+        return csr_array(self.membership.T)
+
+    @functools.cached_property
+    def cooccurrence_sizes(self) -> np.ndarray:
+        """At most how many items share a trip with each."""
+        return product_sizes(self.trips_by_item, np.diff(self.membership.indptr), self.item_count)
 
     @functools.cached_property
     def by_region(self) -> csr_array:

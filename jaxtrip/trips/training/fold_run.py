@@ -1,23 +1,27 @@
 """What follows each epoch of one model: validation, choosing the weights to keep, and saving."""
 
 import functools
+import shutil
 
 import jax
 import numpy as np
-import pandas as pd
 
+from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
 from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
 from jaxtrip.trips.inference.scoring import FoldModel, Scorer
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit
 from jaxtrip.trips.model.weights import FieldCounts, Weights
-from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.reranking.features import CountFeaturizer
 from jaxtrip.trips.training.crossval import CrossValidator
+from jaxtrip.trips.training.fold_files import loss_curve, stored_counts
 from jaxtrip.trips.training.reranker_fit import fit_reranker
 from jaxtrip.trips.training.step import TrainState
 from jaxtrip.trips.training.validation import RankFunction, Validation, ValidationState
 from jaxtrip.trips.workdir import Workdir
+
+_UNSCORED = "unscored"
+"""The folder that holds a fold's last epoch while its reranker is fitted."""
 
 
 class FoldRun:
@@ -33,35 +37,48 @@ class FoldRun:
             self._best_weights = Weights.from_stored(saved["model"])
             validated = ValidationState(**saved["validation"])
         self._validation = Validation(self._dataset, fold, validated, keeps_last_epoch(run.config))
+        self._unscored = run.folder(fold) / _UNSCORED
+
+    def unscored_state(self, epoch: int) -> TrainState | None:
+        """The state after this epoch, if an earlier command trained it and then failed."""
+        checkpoints.quarantine_damaged(self._unscored)
+        if epoch not in checkpoints.saved_epochs(self._unscored):
+            return None
+        saved = checkpoints.restore(self._unscored, epoch)
+        return TrainState.from_stored(saved["training"])._replace(loss=saved["curve"]["loss"][0])
 
     def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
         """Validates now. The saving that it returns may overlap the next epoch."""
         run, validation, is_last = self._run, self._validation, epoch == self._run.config.epochs
         weights = _finite_weights(state, self._counts, self.fold, epoch)
-        count_tables = CountTables(run.stay_table(), [self.fold]) if is_last else None
-        weights, rank = self._ranking(weights, count_tables if run.config.count_prior else None)
+        fits_reranker = is_last and run.config.count_prior
+        if fits_reranker and epoch not in checkpoints.saved_epochs(self._unscored):
+            unscored = {"training": state.to_stored(), "curve": {"loss": np.ravel(state.loss)}}
+            checkpoints.save(self._unscored, epoch, unscored)
+        weights, rank = self._ranking(weights, fits_reranker)
         if validation.add_epoch(float(state.loss), rank) or self._best_weights is None:
             self._best_weights = weights
 
         parts = {"model": self._best_weights.to_stored(), "validation": vars(validation.state)}
         if not is_last:
             parts["training"] = state.to_stored()
-        out_of_fold = validation.out_of_fold(count_tables) if count_tables else None
-        loss, accuracy, _ = validation.state.curve[-1]
-        return EpochResult(
-            metrics={"loss": loss, f"validation accuracy@{DEFAULT_K}": accuracy},
-            save=functools.partial(run.save, self.fold, parts, validation.curve(), out_of_fold),
-        )
+        curve, (loss, accuracy, _) = validation.curve(), validation.state.curve[-1]
 
-    def _ranking(
-        self, weights: Weights, rerank_by: CountTables | None
-    ) -> tuple[Weights, RankFunction]:
-        """The weights, with a new reranker if it is given counts, and how to validate them."""
+        def save() -> None:
+            run.save(self.fold, parts, curve)
+            if is_last:
+                shutil.rmtree(self._unscored, ignore_errors=True)
+
+        return EpochResult({"loss": loss, f"validation accuracy@{DEFAULT_K}": accuracy}, save)
+
+    def _ranking(self, weights: Weights, fits_reranker: bool) -> tuple[Weights, RankFunction]:
+        """The weights, perhaps with a new reranker, and how to validate them."""
         dataset = self._dataset
-        if rerank_by is None:
+        if not fits_reranker:
             scorer = Scorer([FoldModel(self._module, weights)])
             return weights, functools.partial(scorer.rank, dataset.encoded)
-        featurizer = CountFeaturizer(rerank_by, dataset.features, dataset.vocabularies)
+        counts = stored_counts(self._run, self.fold)
+        featurizer = CountFeaturizer(counts, dataset.features, dataset.vocabularies)
         params, rank = fit_reranker(
             FoldModel(self._module, weights, featurizer), dataset, self.fold
         )
@@ -81,6 +98,9 @@ class RefitRun:
             self.saved_state = TrainState.from_stored(saved["training"])
             self._losses = saved["curve"]["loss"]
 
+    def unscored_state(self, epoch: int) -> None:
+        """There is none, since nothing comes between its epochs and their saving."""
+
     def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
         """Returns the saving, which may overlap the next epoch."""
         run, is_last = self._run, epoch == self._refit.epochs
@@ -91,8 +111,7 @@ class RefitRun:
         parts = {"model": weights.to_stored(), "curve": {"loss": self._losses}}
         if not is_last:
             parts["training"] = state.to_stored()
-        curve = pd.DataFrame({"epoch": np.arange(epoch) + 1, "loss": self._losses})
-        save = functools.partial(run.save, self._refit, parts, curve)
+        save = functools.partial(run.save, self._refit, parts, loss_curve(self._losses))
         return EpochResult({"loss": self._losses[-1]}, save)
 
 

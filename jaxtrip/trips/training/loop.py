@@ -14,21 +14,23 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.progress import Progress, log, log_to_file
-from jaxtrip.core.runs import checkpoints
+from jaxtrip.core.runs import checkpoints, locks
 from jaxtrip.core.runs.cluster import Cluster, distributed_init
 from jaxtrip.core.runs.devices import warn_if_gpu_unused
 from jaxtrip.core.runs.epochs import EpochResult, run_epochs
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.workdir import RUN
+from jaxtrip.core.settings import given_settings
 from jaxtrip.data import challenge
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns, named_schema, user_role
-from jaxtrip.trips.config import Config, Preset, sized_for, training_sizes
+from jaxtrip.trips.config import Config, Preset, refuse_idle, sized_for, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.training.crossval import CrossValidator
+from jaxtrip.trips.training.fold_files import complete_fold, complete_refit
 from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
 from jaxtrip.trips.training.warm_start import WarmStart, load_warm_start, warm_start_config
 from jaxtrip.trips.workdir import Workdir, default_path
@@ -55,7 +57,8 @@ def train(
         fold: Which of the ten folds to train: 3, [0, 1] or "all".
         refit: Whether to then train one model on every trip, which answers in the folds' place.
             By default only if the config has `refit_lone_fold` and just one fold is finished.
-        init_from: A trained workdir to start from, which gives the default config and columns.
+        init_from: A trained workdir to start from. Its columns, and any settings that `config`
+            does not name, carry over.
         workdir: Where the run is kept. By default it is under runs/, named from data and config.
         label: The start of that default name.
         cluster: Spreads the folds over several processes that make this same call.
@@ -70,7 +73,10 @@ def train(
         >>> best = jaxtrip.train("bookings.csv", "best")  # doctest: +SKIP
     """
     earlier = None if init_from is None else Workdir.open(init_from)
-    config, folds = _as_config(config, earlier), parse_folds(fold)
+    given, folds = _as_config(config), parse_folds(fold)
+    config = given
+    if earlier:
+        config = dataclasses.replace(warm_start_config(earlier), **given_settings(given))
     if config.split == "time" and folds != [0]:
         raise JaxtripError("a split by time has only fold 0")
     schema, warm_start = named_schema(columns), None
@@ -83,8 +89,13 @@ def train(
     inherited = warm_start.inherited if warm_start else None
     if workdir is None:
         workdir = default_path(label or _label_of(data), dataset, config, inherited)
-    marks = source_marks(challenge.tables_in(data))
-    run = Workdir.prepare(Path(workdir).expanduser(), dataset, config, inherited, marks)
+    path, marks = Path(workdir).expanduser(), source_marks(challenge.tables_in(data))
+    if not (path / RUN).exists():
+        is_bookings, has_next = dataset.stays.schema.is_bookings, bool(dataset.features.following)
+        refuse_idle(given, config, is_bookings=is_bookings, has_next=has_next)
+    elif "missing_rate" not in given_settings(given) and not Workdir.open(path).config.missing_rate:
+        config = dataclasses.replace(config, missing_rate=0)  # As every run of format 1 has it.
+    run = Workdir.prepare(path, dataset, config, inherited, marks)
     with contextlib.ExitStack() as stack:
         with distributed_init(cluster) as process:
             local_folds = folds[process.number :: process.total]
@@ -94,17 +105,19 @@ def train(
         _train_folds(run, dataset, warm_start, local_folds, peer_folds)
     while _peers_are_training(run, peer_folds):
         time.sleep(1)
+    if process.number == 0:
+        _complete_other_folds(run, dataset, folds)
 
     if refit is None:
         refit = config.refit_lone_fold and len(run.finished_folds()) == 1
-    if refit and process.number == 0:
+    if process.number == 0 and (refit or run.epochs_done(run.refit()) == run.refit().epochs):
         _train_refit(run, dataset, warm_start)
     return Recommender(run.path)
 
 
-def _as_config(config: Config | Preset | None, earlier: Workdir | None) -> Config:
+def _as_config(config: Config | Preset | None) -> Config:
     if config is None:
-        return warm_start_config(earlier) if earlier else Config()
+        return Config()
     if isinstance(config, str):
         return Config.preset(config)
     if not isinstance(config, Config):
@@ -139,6 +152,8 @@ def _train_folds(
             log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
         if done < last:
             epochs_done[fold] = done
+        else:
+            complete_fold(run, dataset, fold)
     if not epochs_done:
         return
 
@@ -166,6 +181,16 @@ def _train_folds(
                     describe_folds(together),
                     check_peers=lambda: _peers_are_training(run, peer_folds),
                 )
+                for fold in together:
+                    complete_fold(run, dataset, fold)
+
+
+def _complete_other_folds(run: Workdir, dataset: Dataset, folds: Sequence[int]) -> None:
+    """Mends the files of folds that earlier commands finished, since the report reads them too."""
+    for fold in set(run.finished_folds()) - set(folds):
+        if not run.is_locked(fold):
+            with locks.lock(run.folder(fold), None):
+                complete_fold(run, dataset, fold)
 
 
 def _train_refit(run: Workdir, dataset: Dataset, warm_start: WarmStart | None) -> None:
@@ -178,6 +203,7 @@ def _train_refit(run: Workdir, dataset: Dataset, warm_start: WarmStart | None) -
             with Progress("refitting", len(epochs) * validator.batcher.steps_per_epoch) as progress:
                 group = [RefitRun(run, validator, refit)]
                 _train_group(validator, group, epochs, progress, describe_folds([refit]))
+        complete_refit(run, refit)
 
 
 def _train_group(
@@ -193,7 +219,9 @@ def _train_group(
 
     def train_epoch(epoch: int) -> EpochResult:
         check_peers()
-        states = validator.run_epoch(epoch, progress.advance)
+        states = [state for member in group if (state := member.unscored_state(epoch))]
+        if len(states) < len(group):
+            states = validator.run_epoch(epoch, progress.advance)
         results = [
             member.finish_epoch(state, epoch) for member, state in zip(group, states, strict=True)
         ]

@@ -6,19 +6,23 @@ import math
 
 import jax
 import numpy as np
-import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.recognition import format_1
+from jaxtrip.data.recognition.chance import NEW
+from jaxtrip.data.recognition.rows import recognise
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import Schema
+from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import Config, training_sizes
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import NEVER_HELD_OUT, assign_folds
 from jaxtrip.trips.model.weights import Params, Weights
-from jaxtrip.trips.workdir import InheritedData, Workdir
+from jaxtrip.trips.workdir import InheritedData, TrainingRows, Workdir
 
 _ARCHITECTURE = (
     "attention",
@@ -91,12 +95,8 @@ def load_warm_start(
     ensemble = Ensemble.of(earlier)
     conventions = earlier.reading_conventions(ensemble.vocabularies)
     dataset = load_dataset(data, config, schema, conventions, ensemble.vocabularies)
-    old_targets, new_targets = earlier.target_table(), dataset.target_table()
-
-    is_seen = new_targets["id"].isin(old_targets["id"])
-    is_seen |= new_targets["content"].isin(old_targets["content"])
-    last_targets = np.cumsum(dataset.stays.lengths - 1) - 1
-    is_new_trip = ~is_seen.to_numpy()[last_targets]
+    seen, trace = earlier.training_rows(), Trace.of_stays(dataset.stays)
+    is_new_trip = _is_new_trip(dataset.stays, trace, seen)
     new_items = dataset.sizes[0] - len(ensemble.vocabularies[ITEM])
     log.info(f"{is_new_trip.sum():,} trips and {new_items:,} items are new to %s", earlier.path)
     eligible = is_new_trip
@@ -105,26 +105,39 @@ def load_warm_start(
     folds = assign_folds(dataset.stays, eligible, config, kind="new ")
 
     weights = [model.weights for model in ensemble.models()]
-    absent = _absent_trips(ensemble.stay_table, old_targets, new_targets)
-    warm_start = WarmStart(weights, InheritedData(_hash_weights(weights), *absent))
+    is_absent = _is_absent(ensemble.stay_table["position"].to_numpy(), seen, dataset, trace)
+    absent = ensemble.stay_table[is_absent].assign(fold=NEVER_HELD_OUT)
+    hashes = seen.format_1_hashes
+    hashes = None if hashes is None else hashes.assign(fold=np.int8(NEVER_HELD_OUT))
+    rows = TrainingRows(seen.trace[is_absent], absent["fold"].to_numpy(), hashes)
+    warm_start = WarmStart(weights, InheritedData(_hash_weights(weights), absent, rows))
     return dataclasses.replace(dataset, folds=folds), warm_start
 
 
-def _absent_trips(
-    old_stays: pd.DataFrame, old_targets: pd.DataFrame, new_targets: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The stays and targets of the earlier trips that the new data lacks.
+def _is_new_trip(stays: Stays, trace: Trace, seen: TrainingRows) -> np.ndarray:
+    """Whether the earlier run has not seen each trip's last stay, by which it would be scored."""
+    lasts = stays.starts + stays.lengths - 1
+    is_new = recognise(trace, seen.trace)[lasts] == NEW
+    if (hashes := seen.format_1_hashes) is not None:
+        log.info(format_1.NOTICE)
+        is_new &= ~format_1.is_known_move(stays, lasts - 1, stays.items.iloc[lasts], hashes)
+    return is_new
 
-    They are still counted by the baselines and the reranker, and still left out by `evaluate`.
+
+def _is_absent(
+    positions: np.ndarray, seen: TrainingRows, dataset: Dataset, trace: Trace
+) -> np.ndarray:
+    """Whether each earlier stay is of a trip whose last stay the new data lacks.
+
+    Such trips are still counted by the baselines and the reranker, and left out by `evaluate`.
     """
-    is_target, trip_of_stay = old_stays["position"] > 0, (old_stays["position"] == 0).cumsum()
-    target_is_present = old_targets["content"].isin(new_targets["content"])
-    trip_is_present = target_is_present.groupby(trip_of_stay[is_target].to_numpy()).last()
-    is_absent = ~trip_is_present[trip_of_stay].to_numpy()
-    fold = np.int8(NEVER_HELD_OUT)
-    return old_stays[is_absent].assign(fold=fold), old_targets[is_absent[is_target]].assign(
-        fold=fold
-    )
+    is_present, hashes = recognise(seen.trace, trace) != NEW, seen.format_1_hashes
+    if hashes is not None and not seen.trace.item.any():  # Then there is a hash for each target.
+        stays, moves = dataset.stays, dataset.moves
+        new_hashes = format_1.target_hashes(stays, moves, stays.items.iloc[moves + 1])
+        is_present[positions > 0] = hashes["content"].isin(new_hashes["content"])
+    lengths = np.diff(np.flatnonzero(positions == 0), append=len(positions))
+    return np.repeat(~is_present[np.cumsum(lengths) - 1], lengths)
 
 
 def _hash_weights(weights: list[Weights]) -> str:
