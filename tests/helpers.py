@@ -37,14 +37,14 @@ def run_on_one_device(*arguments, cwd=None):
 
 
 def bookings(trips, start="2016-08-01"):
-    """A table of one-night stays from {trip id: [cities]}."""
+    """A table of one-night stays from {trip id: [cities]}. City 0 has no country."""
     rows = [
         {
             "utrip_id": trip,
             "city_id": city,
             "checkin": str(np.datetime64(start) + np.timedelta64(night, "D")),
             "checkout": str(np.datetime64(start) + np.timedelta64(night + 1, "D")),
-            "hotel_country": "Gondal",
+            "hotel_country": "Gondal" if city != 0 else None,
             "booker_country": "Elbonia",
             "affiliate_id": 7,
             "device_class": "mobile",

@@ -60,14 +60,16 @@ def score_function(model: object, ids: pd.Index, has_fold_in: bool) -> ScoreFunc
 
 def compare(name: str, data: Split, session: str, item: str, output: Path) -> None:
     """Fits ours and implicit's on one data set, whose columns of `session` and `item` are named."""
-    ranks, seconds = {}, {}
+    ranks, told, seconds = {}, {}, {}
     for label, method in OURS.items():
         started = time.perf_counter()
         model = fit(data.train, method, catalog=data.catalog)
         seconds[label] = time.perf_counter() - started
         report = model.evaluate(data.test)
-        ranks[label] = report.ranks["model"]
-    ranks |= {baseline: report.ranks[baseline] for baseline in ("popularity", "cooccurrence")}
+        ranks[label], told[label] = report.ranks["model"], report.known_market_ranks["model"]
+    for baseline in ("popularity", "cooccurrence", "random_walk"):
+        ranks[baseline] = report.ranks[baseline]
+        told[baseline] = report.known_market_ranks[baseline]
 
     if data.catalog is None:
         markets = pd.concat([data.train, data.test]).groupby(item)["market"].first()
@@ -86,8 +88,11 @@ def compare(name: str, data: Split, session: str, item: str, output: Path) -> No
             seconds[label] = time.perf_counter() - started
             score = score_function(peer, ids, has_fold_in=label != PEER_BPR)
             ranks[label] = protocol.peer_ranks(scored, popularity, markets, score)
+            told[label] = protocol.peer_ranks(scored, popularity, markets, score, known_market=True)
 
     comparison.publish(output, f"factors_{name}", ranks, "als", seconds=pd.Series(seconds))
+    if report.moved:
+        comparison.publish(output, f"factors_{name}_known_market", told, "als")
     both_bprs = {label: ranks[label] for label in (GLOBAL_NEGATIVES, "bpr")}
     comparison.publish(output, f"negatives_{name}", both_bprs, GLOBAL_NEGATIVES)
 
@@ -98,8 +103,8 @@ def main() -> None:
     real, output = RealData(Path(FLAGS.data), FLAGS.validation), Path(FLAGS.output)
     compare("cities", real.cities(), "session_id", "item_id", output)
     reviews = real.tripadvisor()
-    # Stays of one day have no order, so they are given one: both sides must get the same targets.
-    test = reviews.test.sort_values("date", kind="stable")
+    # Stays of one day get a random order here, so that both sides have the same targets.
+    test = reviews.test.sample(frac=1, random_state=0).sort_values("date", kind="stable")
     test = test.assign(step=range(len(test))).drop(columns="date")
     compare("tripadvisor", reviews._replace(test=test), "user_id", "hotel_id", output)
 

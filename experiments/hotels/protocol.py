@@ -28,22 +28,27 @@ def scored_sessions(test: pd.DataFrame, session: str, item: str, order: str) -> 
 
 
 def peer_ranks(
-    sessions: Sequence[ScoredSession], counts: pd.Series, markets: pd.Series, score: ScoreFunction
+    sessions: Sequence[ScoredSession],
+    counts: pd.Series,
+    markets: pd.Series,
+    score: ScoreFunction,
+    known_market: bool = False,
 ) -> np.ndarray:
-    """Ranks each target among the trained hotels of its market that are not in the history.
+    """Ranks each target among the trained hotels of the history's last market, less the history.
 
     Args:
         sessions: What to score.
         counts: By hotel, its events in training. The more popular wins a tie.
         markets: By hotel, its market.
         score: The model. Where it knows no hotel of a history, all candidates tie.
+        known_market: Whether to search the target's market instead.
     """
     by_popularity = counts.sort_values(ascending=False, kind="stable").index
     market_hotels = by_popularity.to_series().groupby(markets[by_popularity].to_numpy()).agg(list)
     ranks = []
     for history, target in sessions:
         known = [hotel for hotel in history if hotel in counts.index]
-        in_market = market_hotels.get(markets[target], [])
+        in_market = market_hotels.get(markets[target if known_market else history[-1]], [])
         candidates = [hotel for hotel in in_market if hotel not in known]
         if target not in candidates:
             ranks.append(MISS)

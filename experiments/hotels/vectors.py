@@ -160,9 +160,12 @@ def live(real: RealData, output: Path) -> None:
     train, test, catalog = real.rio()
     report = hotels.fit(train, catalog=catalog).evaluate(test)
     print(report.booked_ranks.round(2), "\n")
-    at_booking = report.bookings.query("clicks_before == 0").drop(columns="clicks_before")
-    ranks = {name: column.to_numpy() for name, column in at_booking.items()}
-    comparison.publish(output, "live", ranks, "order_shown", k=1)
+    is_last = report.bookings["clicks_before"].to_numpy() == 0
+    groups = {"live": is_last, "live_not_yet_clicked": is_last & report.is_new_booking}
+    for group, is_chosen in groups.items():
+        bookings = report.bookings[is_chosen].drop(columns="clicks_before")
+        ranks = {name: column.to_numpy() for name, column in bookings.items()}
+        comparison.publish(output, group, ranks, "last_clicked", k=1)
 
 
 PARTS = {part.__name__: part for part in (ablation, enriched, coverage, alignment, live)}

@@ -34,7 +34,9 @@ def with_concealed_items(table: Table, schema: Schema, frame: pd.DataFrame) -> p
 def _look_concealed(table: Table, frame: pd.DataFrame, is_zero: np.ndarray) -> np.ndarray:
     trips, days = frame[BOOKINGS.trip], frame[BOOKINGS.dates[0]]
     countries = frame[_COUNTRY][is_zero]
-    has_country, is_repeat = countries.notna().to_numpy(), trips[is_zero].duplicated().to_numpy()
+    has_country, zeros = countries.notna().to_numpy(), frame[is_zero]
+    # A row that merely repeats another will be set aside.
+    is_repeat = (zeros.duplicated(BOOKINGS.trip) & ~zeros.duplicated()).to_numpy()
     is_last = (days == days.groupby(trips, observed=True).transform("max")).to_numpy()[is_zero]
     known = table.conventions.vocabularies.get(BOOKINGS.item)
     if known is not None and _ZERO in known:

@@ -140,11 +140,11 @@ def read_stays(
 
     Args:
         source: The table.
-        schema: Its columns. Without it, it is bookings or a session log, whichever it is nearer.
+        schema: Its columns, or a list of which the nearest is taken: by default bookings or a log.
         conventions: Those of the run that it is read for, if any.
     """
     conventions = conventions or Conventions()
-    candidates = [schema] if schema else [BOOKINGS, SESSIONS]
+    candidates = [schema] if isinstance(schema, Schema) else schema or [BOOKINGS, SESSIONS]
     expected = [name for candidate in candidates for name in candidate.columns]
     times = [name for c in candidates if c.order for name in time_columns_for(c.order)]
     wanted = Wanted(expected, [*times, conventions.roles.get("user", USUAL_USER)])

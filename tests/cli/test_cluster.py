@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 
@@ -11,7 +12,7 @@ from tests.helpers import TINY, command, flags_of, run_on_one_device
 
 
 @contextlib.contextmanager
-def two_processes(*arguments):
+def two_processes(*arguments, started=(0, 1)):
     with socket.create_server(("127.0.0.1", 0)) as free:
         cluster = f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"
     pair = [
@@ -22,7 +23,7 @@ def two_processes(*arguments):
             stderr=subprocess.PIPE,
             text=True,
         )
-        for number in (0, 1)
+        for number in started
     ]
     try:
         yield pair
@@ -35,6 +36,21 @@ def two_processes(*arguments):
 def test_without_a_scheduler_it_cannot_join_and_says_so(run, folder):
     message = run(f"--data={folder}", "--distributed", "--workdir=run", status=1).err
     assert "cannot join the other processes: ValueError: coordinator_address" in message
+
+
+def test_a_missing_peer_ends_in_one_message(folder, tmp_path):
+    arguments = f"--data={folder}", f"--workdir={tmp_path}", "--join_seconds=2"
+    with two_processes(*arguments, started=[0]) as (alone,):
+        message = alone.communicate(timeout=100)[1]
+    assert alone.returncode == 1
+    assert "not all arrived within 2 s" in message.splitlines()[-1]
+
+
+def test_sigterm_stops_a_process_that_waits_for_its_peers(folder, tmp_path):
+    with two_processes(f"--data={folder}", f"--workdir={tmp_path}", started=[0]) as (alone,):
+        assert any("waiting for the other" in line for line in alone.stderr)
+        alone.terminate()
+        assert alone.wait(timeout=30) == 128 + signal.SIGTERM
 
 
 def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 import jaxtrip
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.core.runs.devices import warn_if_gpu_unused
-from jaxtrip.core.runs.workdir import lock
+from jaxtrip.core.runs.locks import lock
 from tests.helpers import TINY, command, flags_of
 
 ONE_DEVICE = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}

@@ -54,5 +54,5 @@ def test_every_command_on_the_demo(run):
 
     Path("w/model.npz").write_bytes(Path("w/model.npz").read_bytes()[:5000])
     assert "damaged" in run("hotels", "evaluate", events, *given, status=1).err
-    assert "being fitted again" in run(*fit).err
+    assert "has been moved to" in run(*fit).err
     assert figures("evaluate", events) == scores

@@ -34,3 +34,17 @@ def test_one_flipped_bit_is_noticed(tmp_path):
     largest.write_bytes(content)
     with pytest.raises(JaxtripError, match="epoch-1 is damaged"):
         checkpoints.restore(tmp_path, 1, ["a"])
+
+
+@pytest.mark.parametrize(
+    "fault", [MemoryError(), OSError(5, "Input/output error"), ValueError("UNAVAILABLE: later")]
+)
+def test_a_passing_fault_leaves_a_healthy_checkpoint_where_it_is(tmp_path, monkeypatch, fault):
+    def fail(*_, **__):
+        raise fault
+
+    checkpoints.save(tmp_path, 1, {"a": {"x": np.arange(3)}})
+    monkeypatch.setattr("orbax.checkpoint.Checkpointer.restore", fail)
+    with pytest.raises((MemoryError, JaxtripError)):
+        checkpoints.quarantine_damaged(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["epoch-1"]

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from jaxtrip.data.hashes import fingerprint, target_hashes
 
 import jaxtrip
 from jaxtrip import JaxtripError
+from jaxtrip.data.recognition.format_1 import target_hashes
+from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import BOOKINGS
 from jaxtrip.data.stays import read_stays
 from tests.helpers import bookings, dated
@@ -24,7 +25,7 @@ def test_values_by_hand(clean):
 
 def test_stays_on_the_same_dates_do_not_depend_on_row_order():
     frame = bookings({"t": [3, 0, 2, 1]}).assign(checkin="2016-01-01", checkout="2016-01-02")
-    assert fingerprint(read(frame)) == fingerprint(read(frame[::-1]))
+    assert read(frame).fingerprint == read(frame[::-1]).fingerprint
     assert read(frame).concealed[-1]
 
 
@@ -34,7 +35,7 @@ def test_ambiguous_dates_are_refused():
     with pytest.raises(JaxtripError, match=r"day-first or month-first.*--date_order"):
         read(ambiguous)
     with jaxtrip.date_order("day_first"):
-        assert fingerprint(read(ambiguous)) == fingerprint(read(clean))
+        assert read(ambiguous).fingerprint == read(clean).fingerprint
     with jaxtrip.date_order("month_first"):
         assert read(ambiguous).frame["checkin"][1] == pd.Timestamp(2016, 2, 2)
         assert read(ambiguous).frame["checkin"][0] == pd.Timestamp(2016, 1, 2)
@@ -70,7 +71,8 @@ def test_row_order_and_renamed_ids_do_not_change_what_is_read(world, seed):
 def test_hashes_never_change(clean):
     """Workdirs store them, so a library that changed them would let trained targets be scored."""
     stays = read(clean)
-    assert target_hashes(stays, np.array([0]), stays.items[1:2]).tolist() == [
+    assert Trace.of_stays(stays).session[0] == 1619755328
+    assert target_hashes(stays, np.array([0]), stays.items[1:2]).to_numpy().tolist() == [
         [10073713075969392803, 15173407603036015925]
     ]
 

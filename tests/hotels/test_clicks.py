@@ -34,7 +34,7 @@ def test_unknown_hotels_sessions_and_markets(fitted):
     events["market"] = ["Market 1"] * 3 + ["Market 2", "Atlantis"]
     found = model.recommend(events, k=100)
     lists = found.groupby("session_id")["item_id"].agg(list)
-    assert found.attrs["unknown_hotels"] == 3
+    assert found.attrs["unknown"]["item_id"] == 3
     assert lists["known"] == lists["partly"]
     assert sorted(map(int, lists["known"])) == list(range(2, 61))
     assert lists["new"] == model.popular("market 2", k=100)["item_id"].tolist()

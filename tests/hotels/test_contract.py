@@ -30,7 +30,7 @@ def test_similar_hotels_share_the_planted_style(fitted, method):
 
 def test_it_beats_popularity_on_held_out_sessions(fitted, method):
     model, tables = fitted(method)
-    scores = model.evaluate(tables["test"]).scores
+    scores = model.evaluate(tables["test"]).known_market_scores
     assert scores["model"].interval[0] > scores["popularity"].interval[1]
 
 

@@ -39,6 +39,7 @@ def test_answers_equal_predicts(client, stored, spelling):
         is_next = stays["city_id"].astype(int) == 0
         following = records(stays[is_next])[0] if is_next.any() else None
         body = {"stays": records(stays[~is_next]), "next": following}
+        body |= {"last": True} if following else {}
         found = pd.DataFrame(
             client.post("/v1/next", json=body | {"k": 5}).json()["recommendations"]
         )
@@ -73,7 +74,9 @@ def test_what_is_unknown_is_answered_and_named(client):
         ("[]", "body"),
         ('{"stays": [{"city_id": "\\ud800"}]}', "stays.0.city_id"),
         ('{"stays": [{"city_id": NaN}]}', "stays.0.city_id"),
+        ('{"stays": [{"city_id": 1, "\\ud800": 1}]}', "stays.0"),
         ({}, "stays"),
+        ({"stays": [STAY], "last": "yes"}, "last"),
         ({"stays": []}, "stays"),
         ({"stays": [STAY] * 257}, "stays"),
         ({"stays": [STAY], "k": 0}, "k"),
@@ -97,7 +100,31 @@ def test_a_bad_body_gets_a_4xx_that_names_the_field(client, body, field):
     content = body if isinstance(body, str) else json.dumps(body)
     reply = client.post("/v1/next", content=content, headers={"Content-Type": "application/json"})
     assert reply.status_code in (413, 422)
-    assert reply.json()["detail"][0]["field"] == field
+    assert reply.json()["detail"][0]["field"].startswith(field)
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"events": [{"item_id": 1, f"column {n}": 1} for n in range(250)]}, "events"),
+        ({"candidates": [1, None]}, "candidates.1"),
+    ],
+    ids=["wide events", "null candidate"],
+)
+def test_a_bad_session_gets_a_422(client, body, field):
+    reply = client.post("/v1/hotels/rank", json=body)
+    assert (reply.status_code, reply.json()["detail"][0]["field"]) == (422, field)
+
+
+@pytest.mark.parametrize("market", [2, 2.0, " 2 ", "2.0"])
+def test_a_market_is_matched_alike_wherever_it_is_given(client, market):
+    def ids(reply):
+        return [row["id"] for row in reply.json()["results"]]
+
+    expected = ids(client.get("/v1/hotels/popular?market=2"))
+    assert ids(client.get("/v1/hotels/popular", params={"market": market})) == expected != []
+    for body in ({"market": market}, {"events": [{"market": market}]}):
+        assert ids(client.post("/v1/hotels/rank", json=body)) == expected
 
 
 def test_the_hotel_routes_equal_the_library(client, stored):

@@ -63,7 +63,7 @@ class Plainly:
 )
 def test_ranks_follow_the_definition(dataset, name, monkeypatch):
     monkeypatch.setattr(baselines, "_NEIGHBOURS", 10_000)
-    monkeypatch.setattr(baselines, "_PREFIXES_AT_ONCE", 16)
+    monkeypatch.setattr("jaxtrip.core.numerics.sparse.BLOCK_ENTRIES", 2000)
     plainly, prefixes = Plainly(dataset), final_prefixes(dataset.stays)[dataset.folds == FOLD]
     lists = [
         plainly.ranked(getattr(plainly, name)(list(dataset.items[first:end])))

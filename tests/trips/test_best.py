@@ -18,7 +18,7 @@ def test_the_reranker_finds_a_planted_factor():
     items = np.c_[marked, marked % 8 + 1, np.zeros(count, int)]
     features = np.tile(np.array([[1], [0], [0]], "f"), (count, 1, 1))
     uniform = jnp.tile(np.r_[0, np.full(8, 1 / 8)].astype("f"), (count, 1))
-    counted = CandidateFeatures(items, features, np.zeros((count, 1), "f"))
+    counted = CandidateFeatures(items, features, *np.zeros((2, count, 1), "f"))
     candidates = reranker.gather_inputs(counted, uniform, jnp.ones(9, int))
     assert sorted(set(candidates.items[0].tolist())) == list(range(9))
     params = reranker.fit(candidates, answers, answers > 0)

@@ -7,7 +7,7 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS
 from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.inputs.dataset import load_dataset
-from jaxtrip.trips.inputs.encoding import encode, fit_vocabularies, known_to_end_trip
+from jaxtrip.trips.inputs.encoding import encode, fit_vocabularies, trip_ends
 from jaxtrip.trips.inputs.features import PAPER_FEATURES, features_for
 from jaxtrip.trips.inputs.folds import NEVER_HELD_OUT
 from jaxtrip.trips.model.weights import gather_features
@@ -44,7 +44,8 @@ def test_unseen_values_are_unknown(dataset):
 
 
 def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder, dataset):
-    assert load_dataset(folder / "train_set.csv", Config()).fingerprint == dataset.fingerprint
+    alone = load_dataset(folder / "train_set.csv", Config())
+    assert alone.stays.fingerprint == dataset.stays.fingerprint
     both = load_dataset(folder, Config())
     assert len(both.stays) - len(dataset.stays) == (world.test["city_id"] != 0).sum()
     assert set(both.stays.trip_ids[both.folds == NEVER_HELD_OUT]) == set(world.truth["utrip_id"])
@@ -55,7 +56,7 @@ def test_a_folder_adds_the_visible_test_stays_and_a_file_does_not(world, folder,
 def test_only_a_trips_real_last_stay_is_marked_as_its_end(folder):
     both = load_dataset(folder, Config(ends_trip=True))
     last_rows = both.stays.starts + both.stays.lengths - 1
-    marked = np.flatnonzero(known_to_end_trip(both.features, both.codes, both.vocabularies))
+    marked = np.flatnonzero(trip_ends(both.features, both.codes, both.vocabularies)[0])
     assert marked.tolist() == last_rows[both.folds != NEVER_HELD_OUT].tolist()
 
 

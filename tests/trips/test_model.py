@@ -138,8 +138,19 @@ def test_each_visited_item_is_shifted_once_at_its_latest_visit():
     ]
 
 
+def test_a_missing_column_is_missing_from_a_whole_trip(dataset):
+    model, _ = random_model(dataset, Config(missing_rate=0.5))
+    batch = batch_of([[trip] for trip in first_trips(dataset, 400)])
+    codes = np.asarray(examples_of(model, dataset, batch, key=jax.random.key(0)).codes)
+    item, device = (dataset.features.inputs.index(name) for name in ("item", "device"))
+    first, second = (codes[step, :, device] == UNKNOWN for step in (0, 1))
+    assert first.mean() == pytest.approx(0.75, abs=0.06)
+    assert (first == second).mean() > 0.97
+    assert (codes[0, :, item] == UNKNOWN).mean() < 0.05
+
+
 def test_training_shows_every_feature_as_unknown_but_never_a_target(dataset):
-    model, _ = random_model(dataset, Config())
+    model, _ = random_model(dataset, Config(missing_rate=0))
     batch = batch_of([[trip] for trip in first_trips(dataset, 400)])
     examples = examples_of(model, dataset, batch, key=jax.random.key(0))
     unknown = np.asarray(examples.codes)[batch.current >= 0] == UNKNOWN

@@ -64,7 +64,7 @@ def test_a_trip_is_predicted_alike_alone_and_among_others(world, trained):
 def test_stays_after_the_concealed_one_are_not_used(trained):
     whole, cut = (bookings({"t": cities}) for cities in ([1, 2, 0, 3], [1, 2, 0]))
     pd.testing.assert_frame_equal(trained.recommend(whole), trained.recommend(cut))
-    with pytest.raises(JaxtripError, match="trip t has more than one concealed stay"):
+    with jaxtrip.reading(concealed="0"), pytest.raises(JaxtripError, match="t has more than one"):
         trained.recommend(bookings({"t": [1, 0, 0]}))
 
 
@@ -85,7 +85,8 @@ def test_live_and_every_prefix_equal_predicting_from_a_cut_file(world, trained):
     assert scores["live"].accuracy == accuracy(visible, world.truth)
     assert scores["live"].mrr != scores["model"].mrr
 
-    new = visible.assign(utrip_id="new " + visible["utrip_id"], device_class="watch")
+    later = {name: visible[name] + pd.Timedelta(weeks=104) for name in ("checkin", "checkout")}
+    new = visible.assign(**later)
     places = new.groupby("utrip_id").cumcount()
     every_prefix = trained.evaluate(new, targets="all")
     assert every_prefix.scores["model"].targets == (places > 0).sum()

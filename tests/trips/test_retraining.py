@@ -45,9 +45,12 @@ def test_a_warm_start_keeps_what_was_learned_and_validates_on_new_trips_only(
 def test_what_cannot_be_started_from_is_named(world, one_fold, tmp_path):
     given = {"init_from": one_fold.workdir.path, "workdir": tmp_path / "run"}
     with pytest.raises(JaxtripError, match="width must be 16"):
-        jaxtrip.train(world.train, jaxtrip.Config(), **given)
+        jaxtrip.train(world.train, jaxtrip.Config(width=128), **given)
     with pytest.raises(JaxtripError, match=r"at least 10 new trips.*has 0"):
-        jaxtrip.train(world.train, **given)
+        jaxtrip.train(world.train, jaxtrip.Config(epochs=1), **given)  # The width is inherited.
+    edited = world.train[world.train.duplicated("utrip_id")].assign(affiliate_id=1)
+    with pytest.raises(JaxtripError, match=r"at least 10 new trips.*has 0"):
+        jaxtrip.train(edited, **given)
 
 
 def test_a_split_by_time_holds_out_the_trips_that_end_last(folder, world):

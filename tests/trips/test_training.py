@@ -176,7 +176,7 @@ def test_fewer_trips_than_folds(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["run.json", "vocabularies.json", "routes.npz", "targets.npz", "out_of_fold.csv"]
+    "name", ["run.json", "vocabularies.json", "routes.npz", "trace.npz", "out_of_fold.csv"]
 )
 def test_a_damaged_workdir_is_named(trained, folder, name, tmp_path):
     shutil.copytree(trained.workdir.path, tmp_path / "run")
@@ -198,6 +198,36 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_is_mended(
     mended = jaxtrip.train(folder, TINY, fold=1, workdir=tmp_path / "run")
     assert f"resuming from epoch {TINY.epochs - 1}" in capsys.readouterr().err
     pd.testing.assert_frame_equal(mended.recommend(folder), trained.recommend(folder), rtol=1e-3)
+
+
+def test_training_again_mends_every_file_that_follows_from_the_data(trained, folder, tmp_path):
+    run = shutil.copytree(trained.workdir.path, tmp_path / "run")
+    files = [*run.glob("*.npz"), run / "vocabularies.json", *run.glob("folds/*/*.csv")]
+    for file in files[::2]:
+        file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    for file in files[1::2]:
+        file.unlink()
+    mended = jaxtrip.train(folder, TINY, fold=0, workdir=run)
+    assert not list(run.rglob("damaged-*"))
+    assert mended.out_of_fold().as_json() == trained.out_of_fold().as_json()
+    assert mended.evaluate(folder).as_json() == trained.evaluate(folder).as_json()
+    pd.testing.assert_frame_equal(mended.workdir.curve(1), trained.workdir.curve(1))
+
+
+@pytest.mark.parametrize("step", ["fold_run.fit_reranker", "validation.baseline_ranks"])
+def test_running_out_of_memory_in_scoring_loses_no_epoch(step, tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    frame = bookings({trip: [1, 100 + trip] for trip in range(40)})
+    config = dataclasses.replace(TINY, epochs=1, count_prior=True)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(f"jaxtrip.trips.training.{step}", fail)
+        jaxtrip.train(frame, config, workdir=tmp_path)
+    monkeypatch.setattr("jaxtrip.trips.training.crossval.CrossValidator.run_epoch", fail)
+    assert jaxtrip.train(frame, config, workdir=tmp_path).out_of_fold().scores["model"].targets == 4
+    monkeypatch.setattr("jaxtrip.trips.reranking.pruned.PrunedCounts.of", fail)
+    assert Recommender(tmp_path).folds == [0]  # Nothing is counted again.
 
 
 def test_a_refit_knows_what_the_fold_held_out_until_more_folds_come(tmp_path):

@@ -58,10 +58,10 @@ def match_by_content(keys: Keys, trained: Keys, is_open: np.ndarray) -> np.ndarr
 def _chance(
     keys: Keys, trained: Keys, is_open: np.ndarray, is_match: np.ndarray
 ) -> tuple[int, float]:
-    """How many rows could match, and how many would if the two keys were independent."""
+    """How many rows could match, and at most how many would if the two keys were independent."""
     same_moment, same_items = (_counts(*pair)[is_open] for pair in zip(keys, trained, strict=True))
     share = (same_items - is_match[is_open]) / max(len(trained[0]) - 1, 1)
-    return int(np.count_nonzero(same_moment)), float((1 - (1 - share) ** same_moment).sum())
+    return int(np.count_nonzero(same_moment)), float(np.minimum(share * same_moment, 1).sum())
 
 
 def _counts(keys: np.ndarray, trained: np.ndarray) -> np.ndarray:

@@ -90,15 +90,18 @@ class Scorer:
         return top
 
     def reranker_inputs(self, stays: EncodedStays, prefixes: Prefixes) -> reranker.RerankerInputs:
-        """What the first model's reranker would be given for each prefix, on the host."""
-        parts, indices = [], []
+        """What the first model's reranker would be given for each prefix.
+
+        Rows of zeros pad it to a power of two, so that folds share a compilation of the fit.
+        """
+        size, arrays = 1 << len(prefixes).bit_length(), list[np.ndarray]()
         for batch in self._encoded_batches(stays, prefixes):
             inputs = batch.decoder_inputs[0], batch.counted[0]
             found = _reranker_inputs(self._chunk, self._decoders[0], inputs)
-            parts.append(jax.tree.map(lambda x, size=batch.size: np.asarray(x)[:size], found))
-            indices.append(batch.indices[: batch.size])
-        order = np.argsort(np.concatenate(indices))
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays)[order], *parts)
+            arrays = arrays or [np.zeros((size, *part.shape[1:]), part.dtype) for part in found]
+            for array, part in zip(arrays, found, strict=True):
+                array[batch.indices] = part
+        return reranker.RerankerInputs(*jax.device_put(arrays))
 
     def _encoded_batches(
         self, stays: EncodedStays, prefixes: Prefixes, row_lengths: Sequence[int] | None = None

@@ -11,7 +11,7 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.schema import BOOKINGS_WITH_USERS, Schema
+from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS, SESSIONS, Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.encoding import (
@@ -96,9 +96,8 @@ def load_dataset(
 
     From a challenge folder, the visible part of each test trip joins every fold's training trips.
     """
-    if schema is None and config.earlier_trips:
-        schema = BOOKINGS_WITH_USERS
-    whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema, conventions)
+    usual = [BOOKINGS_WITH_USERS if config.earlier_trips else BOOKINGS, SESSIONS]
+    whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema or usual, conventions)
     log.info("%s", whole.reading)
     report_count(whole.concealed.sum(), "set aside %s concealed stays")
     train_rows = len(whole)

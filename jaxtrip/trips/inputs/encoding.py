@@ -68,13 +68,14 @@ def set_ends_trip(
         codes[rows, features.index(ENDS_TRIP)] = code
 
 
-def known_to_end_trip(
+def trip_ends(
     features: FeatureSet, codes: np.ndarray, vocabularies: Vocabularies
-) -> np.ndarray:
-    """Whether each of these encoded stays is known to be the last of its trip."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each of these encoded stays is known to end its trip, and whether known not to."""
     if ENDS_TRIP not in features.following:
-        return np.zeros(len(codes), bool)
-    return vocabularies[ENDS_TRIP].decode(codes[:, features.index(ENDS_TRIP)]) == "1"
+        return np.zeros(len(codes), bool), np.zeros(len(codes), bool)
+    values = vocabularies[ENDS_TRIP].decode(codes[:, features.index(ENDS_TRIP)])
+    return values == "1", values == "0"
 
 
 def _since_1970(day: np.ndarray, unit: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Candidates for the next item, and their features, from one fold's counts.
 
-A stored reranker reads these features by position, so their order and scale must not change.
+A stored reranker reads these features by position, so their order and scale must not change. New
+ones go at the end of `last_features`, beyond those that it reads.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.numerics.sparse import normalize_rows, ragged_indices, top_per_row
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.trips.inputs.encoding import Vocabularies, known_to_end_trip
+from jaxtrip.trips.inputs.encoding import Vocabularies, trip_ends
 from jaxtrip.trips.inputs.features import FeatureSet
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.reranking.counts import PrefixStays
@@ -28,7 +29,8 @@ class CandidateFeatures(NamedTuple):
     item_features: np.ndarray
     """[prefix, candidate, feature]: all 0 for an item of which the counts say nothing."""
     prefix_features: np.ndarray
-    """[prefix, feature]"""
+    last_features: np.ndarray
+    """Both are [prefix, feature]. The last ones come after the model's own."""
 
 
 class CountFeaturizer:
@@ -44,7 +46,9 @@ class CountFeaturizer:
         """The candidates and features of prefixes of the encoded stays."""
         counts = self._counts
         stays, item_count = PrefixStays.of(prefixes, codes, self._features), len(counts.stays)
-        ends_trip = known_to_end_trip(self._features, codes[prefixes.following], self._vocabularies)
+        ends_trip, goes_on = trip_ends(
+            self._features, codes[prefixes.following], self._vocabularies
+        )
         last = stays.by_item(stays.ages == 0, item_count)
         second_last = stays.by_item(stays.ages == 1, item_count)
         first = stays.by_item(stays.is_first, item_count)
@@ -92,4 +96,5 @@ class CountFeaturizer:
             items,
             np.stack(item_features, axis=-1, dtype=np.float32),
             np.stack(prefix_features, axis=-1, dtype=np.float32),
+            goes_on[:, None].astype(np.float32),
         )

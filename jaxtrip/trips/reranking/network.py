@@ -56,6 +56,7 @@ def gather_inputs(
         jnp.repeat(counted.prefix_features[:, None], items.shape[1], axis=1),
         jnp.log1p(item_stays[items])[..., None] / 4,
         jnp.log(of_candidates + 1e-9)[..., None] / 4 + 1.5,
+        jnp.repeat(counted.last_features[:, None], items.shape[1], axis=1),
     ]
     return RerankerInputs(items, of_candidates, jnp.concatenate(features, axis=-1))
 
@@ -71,18 +72,17 @@ def rerank(
 
 def fit(inputs: RerankerInputs, targets: np.ndarray, usable: np.ndarray) -> Params:
     """Maximises the likelihood of the targets of the `usable` prefixes."""
-    size = 1 << len(targets).bit_length()  # A power of two, so that folds share a compilation.
-    padded = jax.tree.map(lambda x: np.resize(x, (size, *x.shape[1:])), (inputs, targets))
-    rows = np.flatnonzero(usable)
+    size, rows = len(inputs.items), np.flatnonzero(usable)
     # With nothing usable, no steps are taken and the reranker changes nothing.
     steps = np.clip(size // 16, 200, 2000) if len(rows) else 0
     batches = np.random.default_rng(0).choice(rows, (steps, _PREFIXES_PER_STEP))
-    return jax.device_get(_run_adam(*padded, batches, len(rows)))
+    return jax.device_get(_run_adam(inputs, np.resize(targets, size), batches, len(rows)))
 
 
 def _log_factors(params: Params, inputs: RerankerInputs) -> tuple[Array, Array]:
     """Each candidate's log factor, and what all the probabilities then sum to."""
     items, probabilities, features = inputs
+    features = features[..., : len(params["params"]["Dense_0"]["kernel"])]
     log_factors = jnp.asarray(Reranker().apply(params, features)) * (items != UNKNOWN)
     of_other_items = jnp.maximum(1 - probabilities.sum(axis=1), 1e-6)
     return log_factors, of_other_items + (probabilities * jnp.exp(log_factors)).sum(axis=1)
