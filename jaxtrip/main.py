@@ -35,7 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + _SIGPIPE
     except (JaxtripError, OSError) as error:
         return _fail(str(error), 1)
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's.
+            raise
         return _fail("out of memory: what was saved is kept", 1)
     except KeyboardInterrupt:
         return _fail("interrupted: what was saved is kept", 128 + signal.SIGINT)

@@ -133,7 +133,7 @@ class Stays:
 
 def read_stays(
     source: Source,
-    schema: Schema | None = None,
+    schema: Schema | list[Schema] | None = None,
     conventions: Conventions | None = None,
 ) -> Stays:
     """Reads, checks and orders a table. The result does not depend on the order of its rows.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
@@ -19,6 +20,8 @@ DEFAULT_K = 4
 """The default length of a list. Epochs are chosen, and folds are scored, at this length too."""
 MAX_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
+_TARGETS_PER_STEP = 5000
+"""About the most that a batch size which follows from the data gives, however long the trips."""
 DEMO_SCALE = 0.02
 DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01}
 
@@ -201,7 +204,8 @@ def sized_for(config: Config, trips: int, targets: int) -> Config:
     """Fills in what was left to the data: small logs get more epochs and smaller batches."""
     # At least 8 steps an epoch; and batches above 256 only once there are 32 steps.
     batch_size = min(trips // 8, max(trips // 32, 256), 1024)
-    batch_size = config.batch_size or max(batch_size, 8)
+    batch_size = min(max(batch_size, 8), math.ceil(_TARGETS_PER_STEP * trips / targets))
+    batch_size = config.batch_size or batch_size
     epochs = min(max(round(350 / targets ** (1 / 3)), 3), 30)
     learning_rate = round(max(batch_size, 256) ** 0.5 / 1600, 4)
     return dataclasses.replace(

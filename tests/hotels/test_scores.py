@@ -50,7 +50,7 @@ def test_unknown_values_are_counted_and_a_table_of_nothing_else_is_refused(fitte
 
 @pytest.mark.parametrize("method", ["item2vec", "als", "bpr"])
 def test_data_that_links_no_two_hotels_is_refused(method):
-    with pytest.raises(JaxtripError, match="has two (hotels|different items)"):
+    with pytest.raises(JaxtripError, match=r"has two (hotels|different items)"):
         hotels.fit(pd.DataFrame({"user_id": range(30), "step": 0, "item_id": range(30)}), method)
 
 

@@ -23,7 +23,7 @@ class Blocking:
     """How the catalogue is cut into blocks. It changes the speed and memory, not the result."""
 
     items: int = 1024
-    """The most items in a block."""
+    """The most items in a block, unless queries skip very many."""
     kept_bytes: int = 512 << 20
     """Exponentials up to this size are kept for the backward pass; more are recomputed."""
     dtype: Literal["float32", "bfloat16"] = "float32"
@@ -57,7 +57,9 @@ class _Blocks:
         blocking: Blocking,
     ) -> None:
         self._table, self._weights, self._skipped = table, weights, skipped
-        self.size = math.ceil(len(table) / math.ceil(len(table) / blocking.items))
+        # Each block goes through all the skipped items, which must not outweigh its products.
+        items = max(blocking.items, 0 if skipped is None else 8 * skipped.shape[1])
+        self.size = math.ceil(len(table) / math.ceil(len(table) / items))
         self.count = math.ceil(len(table) / self.size)
         self.dtype = jnp.dtype(blocking.dtype)
         self._query_columns = lax.optimization_barrier(queries.T.astype(self.dtype))

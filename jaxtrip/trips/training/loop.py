@@ -25,7 +25,7 @@ from jaxtrip.data import challenge
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns, named_schema, user_role
-from jaxtrip.trips.config import Config, Preset, refuse_idle, sized_for, training_sizes
+from jaxtrip.trips.config import Config, Preset, TrainingSizes, refuse_idle, sized_for, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
@@ -84,6 +84,8 @@ def train(
         dataset, warm_start = load_warm_start(data, config, schema or earlier.schema, earlier)
     else:
         dataset = load_dataset(data, config, schema, _conventions(workdir, columns))
+    if workdir is not None and (Path(workdir).expanduser() / RUN).exists():
+        config = _as_stored(config, given, Workdir.open(workdir).config)
     config = sized_for(config, len(dataset.folds), len(dataset.moves))
 
     inherited = warm_start.inherited if warm_start else None
@@ -93,8 +95,6 @@ def train(
     if not (path / RUN).exists():
         is_bookings, has_next = dataset.stays.schema.is_bookings, bool(dataset.features.following)
         refuse_idle(given, config, is_bookings=is_bookings, has_next=has_next)
-    elif "missing_rate" not in given_settings(given) and not Workdir.open(path).config.missing_rate:
-        config = dataclasses.replace(config, missing_rate=0)  # As every run of format 1 has it.
     run = Workdir.prepare(path, dataset, config, inherited, marks)
     with contextlib.ExitStack() as stack:
         with distributed_init(cluster) as process:
@@ -125,6 +125,14 @@ def _as_config(config: Config | Preset | None) -> Config:
             f'config must be "paper", "best" or a jaxtrip.Config(...), not {config!r:.60}'
         )
     return config
+
+
+def _as_stored(config: Config, given: Config, stored: Config) -> Config:
+    """A run that is resumed keeps what was chosen for it, though this version may choose anew."""
+    chosen = [name for name in TrainingSizes._fields if getattr(config, name) is None]
+    if "missing_rate" not in given_settings(given) and not stored.missing_rate:  # Format 1.
+        chosen.append("missing_rate")
+    return dataclasses.replace(config, **{name: getattr(stored, name) for name in chosen})
 
 
 def _conventions(workdir: PathLike | None, columns: Columns | None) -> Conventions:

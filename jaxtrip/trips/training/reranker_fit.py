@@ -8,6 +8,7 @@ import dataclasses
 
 import numpy as np
 
+from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.inference.scoring import FoldModel, Scorer, TopK
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import BLANK
@@ -16,7 +17,7 @@ from jaxtrip.trips.model.weights import Params
 from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.training.validation import RankFunction
 
-_MAX_PREFIXES = 32_000
+_MAX_PREFIXES, _MAX_STAYS = 32_000, 500_000
 _LIVE_SHARE = 0.25
 """Of the prefixes, the share that is told nothing of the next stay."""
 
@@ -29,6 +30,7 @@ def fit_reranker(model: FoldModel, dataset: Dataset, fold: int) -> tuple[Params,
     stays, rng = dataset.stays, np.random.default_rng([model.module.config.seed, fold])
     rows = np.flatnonzero((dataset.fold_of_row == fold) & (stays.positions > 0))
     rows = rng.permutation(rows)[:_MAX_PREFIXES]
+    rows = rows[np.cumsum(np.minimum(stays.positions[rows], MAX_CONTEXT)) <= _MAX_STAYS]
     prefixes, targets = prefixes_before(stays, rows), dataset.items[rows]
     is_live = rng.random(len(rows)) < _LIVE_SHARE
     prefixes = dataclasses.replace(prefixes, following=np.where(is_live, BLANK, rows))
