@@ -20,10 +20,12 @@ FLAGS = flags.FLAGS
 VARIANTS = {
     "listing2vec": hotels.Listing2Vec(ranker=False),
     "no market negatives": hotels.Listing2Vec(ranker=False, market_negatives=0, negatives=12),
-    "no booked context": hotels.Listing2Vec(ranker=False, booked_context=False),
-    "bookings count five times": hotels.Listing2Vec(ranker=False, booked_weight=5),
     "no popularity prior": hotels.Listing2Vec(ranker=False, popularity=0),
     "item2vec": hotels.Item2Vec(ranker=False),
+}
+WITH_BOOKINGS = {
+    "no booked context": hotels.Listing2Vec(ranker=False, booked_context=False),
+    "bookings count five times": hotels.Listing2Vec(ranker=False, booked_weight=5),
 }
 WITH_AND_WITHOUT_ATTRIBUTES = {
     "clicks only": hotels.Listing2Vec(ranker=False),
@@ -34,9 +36,10 @@ WITH_AND_WITHOUT_ATTRIBUTES = {
 def ablation(real: RealData, output: Path) -> None:
     """Changes one part of listing2vec at a time, on two data sets."""
     for name, data in {"cities": real.cities(), "rio": real.rio()}.items():
+        variants = VARIANTS | WITH_BOOKINGS if name == "rio" else VARIANTS
         reports = {
             variant: hotels.fit(data.train, method).evaluate(data.test)
-            for variant, method in VARIANTS.items()
+            for variant, method in variants.items()
         }
         ranks = dict(reports["listing2vec"].ranks)
         del ranks["model"]  # The baselines remain.

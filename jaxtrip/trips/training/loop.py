@@ -25,7 +25,14 @@ from jaxtrip.data import challenge
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns, named_schema, user_role
-from jaxtrip.trips.config import Config, Preset, TrainingSizes, refuse_idle, sized_for, training_sizes
+from jaxtrip.trips.config import (
+    Config,
+    Preset,
+    TrainingSizes,
+    refuse_idle,
+    sized_for,
+    training_sizes,
+)
 from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
