@@ -7,15 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxtrip.core.numerics.metrics import MISS, reciprocal
+from jaxtrip.core.numerics.metrics import MISS, paired_change, reciprocal
 
 Z_95 = 1.96
-
-
-def paired_change(values: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
-    """The mean difference between two scores of the same targets, and its 95% margin."""
-    change = np.asarray(values, float) - np.asarray(reference, float)
-    return change.mean(), Z_95 * change.std() / len(change) ** 0.5
 
 
 def compare(ranks: np.ndarray, reference: np.ndarray) -> dict[str, float]:

@@ -33,7 +33,6 @@ BOOKING_VARIANTS = {
     "no_ends_trip": {"ends_trip": False},
     "calendar": {"calendar": True},
     "country_head": {"country_head": 0.3},
-    "earlier_trips": {"earlier_trips": True},
 }
 LOG_VARIANTS = {
     "fewer_negatives": {"negatives": 2048},

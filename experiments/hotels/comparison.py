@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from experiments import results
-from jaxtrip.core.numerics.metrics import MISS, reciprocal, wilson_interval
+from jaxtrip.core.numerics.metrics import MISS, paired_change, reciprocal, wilson_interval
 
 K = 10
 
@@ -22,7 +22,7 @@ def table(ranks: Mapping[str, np.ndarray], reference: str, k: int = K) -> pd.Dat
         row["from"], row["to"] = wilson_interval(is_hit.sum(), len(is_hit))
         row["mrr"] = reciprocals[name].mean()
         for measure, values in (("hit", hits), ("mrr", reciprocals)):
-            change, margin = results.paired_change(values[name], values[reference])
+            change, margin = paired_change(values[name], values[reference])
             row[f"{measure}_change"], row[f"{measure}_margin"] = change, margin
         rows[name] = row
     return pd.DataFrame(rows).T.astype({"targets": int})

@@ -11,8 +11,8 @@ import jaxtrip
 from experiments import command_line, results
 from jaxtrip.core.progress import warnings_only
 from jaxtrip.data import challenge
-from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS
-from jaxtrip.data.stays import Stays, read_stays
+from jaxtrip.data.schema import BOOKINGS, Columns
+from jaxtrip.data.stays import USER, Stays, read_stays
 
 FLAGS = flags.FLAGS
 LONGEST = 10
@@ -23,7 +23,7 @@ def count_users(file: Path) -> int | None:
     """The distinct users in a file of valid bookings, or None if it has no `user_id`."""
     try:
         with warnings_only():
-            return read_stays(file, BOOKINGS_WITH_USERS).frame["user_id"].nunique()
+            return read_stays(file, Columns(user_column="user_id")).frame[USER].nunique()
     except jaxtrip.JaxtripError:
         return None
 

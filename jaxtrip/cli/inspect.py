@@ -11,7 +11,7 @@ USES_JAX = False
 def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "data", "A table, or a folder of the challenge's files.")
     options.define_json(values)
-    options.define_config(values, jaxtrip.Columns, "columns of a session log")
+    options.define_config(values, jaxtrip.Columns, "columns")
 
 
 def run(values: flags.FlagValues) -> None:

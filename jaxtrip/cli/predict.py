@@ -12,6 +12,7 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "data", "The trips to continue.")
     options.define_path(values, "output", "The table to write, in the format that its name says.")
     options.define_k(values, DEFAULT_K)
+    flags.DEFINE_bool("latest", False, "Answer only each user's last trip.", flag_values=values)
     options.define_json(values)
 
 
@@ -24,7 +25,7 @@ def run(values: flags.FlagValues) -> None:
         values.output, challenge.tables_in(values.data), stored_marks(values.workdir)
     )
     model = jaxtrip.Recommender(*values.workdir)
-    found = model.recommend(values.data, values.k)
+    found = model.recommend(values.data, values.k, values.latest)
     submission = jaxtrip.as_submission(found)
     write_table(submission, values.output)
     figures = {"output": str(values.output), "trips": len(submission), "k": values.k}

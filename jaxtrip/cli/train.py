@@ -3,12 +3,13 @@
 import functools
 import shlex
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
-from jaxtrip.trips.config import DEMO_SCALE, DEMO_SETTINGS
+from jaxtrip.trips.config import DEMO_SETTINGS, nearest_preset
 
 _DEMO_NOTICE = "This is a demo on generated data, which says nothing of accuracy on real trips."
 
@@ -16,8 +17,13 @@ _DEMO_NOTICE = "This is a demo on generated data, which says nothing of accuracy
 def define_flags(values: flags.FlagValues) -> None:
     data = "A table, or a folder of the challenge's files. Without it, a demo."
     options.define_path(values, "data", data, required=False)
-    preset = "paper or best. The defaults shown below are the paper's; a flag overrides either."
-    flags.DEFINE_string("preset", "paper", preset, values)
+    places = "A table of the items: an id and any of name, coordinates, region and attributes."
+    options.define_path(values, "places", places, required=False)
+    preset = (
+        "paper, as by default for the challenge's columns, or best, as for any others. The "
+        "defaults shown below are the paper's; a flag overrides either."
+    )
+    flags.DEFINE_string("preset", None, preset, values)
     flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.", values)
     refit = "Then train one model on every trip, for the epochs that the folds chose."
     flags.DEFINE_bool("refit", None, refit, values)
@@ -26,7 +32,7 @@ def define_flags(values: flags.FlagValues) -> None:
     workdir = "Where the run is kept. By default under runs/, named from the data and settings."
     options.define_path(values, "workdir", workdir, required=False)
     options.define_json(values)
-    options.define_config(values, jaxtrip.Columns, "columns of a session log")
+    options.define_config(values, jaxtrip.Columns, "columns")
     options.define_config(values, jaxtrip.Config)
 
     cluster = {"flag_values": values, **options.in_group("several machines")}
@@ -44,12 +50,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.progress import log
+    from jaxtrip.data.synthetic.bookings import demo_world
 
     is_demo, named_columns = values.data is None, options.given_settings(values, jaxtrip.Columns)
     train = functools.partial(
         jaxtrip.train,
         config=_config(values, is_demo),
         columns=jaxtrip.Columns(**named_columns) if named_columns else None,
+        places=values.places,
         fold=values.fold,
         refit=values.refit,
         init_from=values.init_from,
@@ -58,7 +66,7 @@ def run(values: flags.FlagValues) -> None:
     )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)
-        demo = jaxtrip.generate(DEMO_SCALE)
+        demo = demo_world()
         model = train(demo.train, label="demo")
         data = model.workdir.path / "demo"
         demo.write(data)
@@ -67,20 +75,18 @@ def run(values: flags.FlagValues) -> None:
         model = train(data)
     report, workdir = model.out_of_fold(), model.workdir.path
     figures = {"workdir": str(workdir), "folds": model.folds, "refit": model.is_refit}
-    figures |= {"demo": is_demo, **report.as_json()}
+    figures |= {"demo": is_demo, "preset": nearest_preset(model.config), **report.as_json()}
+    figures["verdict"] = verdict = model.verdict()
     notice = f"{_DEMO_NOTICE}\n" if is_demo else ""
     suggestion = shlex.join([*_next_command(workdir, data), *options.reading_flags(values)])
-    options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {suggestion}")
+    options.show(values, figures, f"\n{notice}{report}\n\nNext:\n  {suggestion}\n\n{verdict}")
 
 
-def _config(values: flags.FlagValues, is_demo: bool) -> jaxtrip.Config:
+def _config(values: flags.FlagValues, is_demo: bool) -> jaxtrip.Config | dict[str, Any]:
     settings = options.given_settings(values, jaxtrip.Config)
-    if values.init_from and not values["preset"].present:
-        return jaxtrip.Config(**settings)
-    settings = DEMO_SETTINGS | settings if is_demo else settings
-    if not values["preset"].present:
-        return jaxtrip.Config(**settings)
-    return jaxtrip.Config.preset(values.preset, **settings)
+    if is_demo and not values.init_from and values.preset != "best":
+        settings = DEMO_SETTINGS | settings
+    return settings if values.preset is None else jaxtrip.Config.preset(values.preset, **settings)
 
 
 def _cluster(values: flags.FlagValues) -> "jaxtrip.Cluster | None":

@@ -24,6 +24,7 @@ class _Messages:
     def __init__(self) -> None:
         self.logger = logging.getLogger("jaxtrip")
         self.files: list[Path] = []
+        self.held: list[tuple[int, str]] | None = None
 
     def info(self, message: str, *arguments: object) -> None:
         self._emit(logging.INFO, message % arguments if arguments else message)
@@ -37,7 +38,27 @@ class _Messages:
         root_wants_progress = self.logger.hasHandlers() and self.logger.isEnabledFor(logging.INFO)
         return level >= self.logger.level and not (self.logger.handlers or root_wants_progress)
 
+    @contextlib.contextmanager
+    def holding_back(self) -> Iterator[None]:
+        """Delays the block's messages until its end, so that one can be put `first`."""
+        self.held = held = list[tuple[int, str]]()
+        try:
+            yield
+        finally:
+            self.held = None
+            for message in held:
+                self._emit(*message)
+
+    def first(self, message: str) -> None:
+        """Like `info`, ahead of any messages that are held back."""
+        held, self.held = self.held, None
+        self.info(message)
+        self.held = held
+
     def _emit(self, level: int, text: str) -> None:
+        if self.held is not None:
+            self.held.append((level, text))
+            return
         for path in tuple(self.files):
             # On a full disk, the save that fails next gives the better message.
             with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:

@@ -25,9 +25,9 @@ _TEXT = {
     "market": ("market", "city", "destination", "neighbourhood_cleansed"),
     "type": ("type", "room_type", "property_type"),
 }
+COORDINATES = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
 _NUMBERS = {
-    "latitude": ("latitude", "lat"),
-    "longitude": ("longitude", "lon", "lng"),
+    **COORDINATES,
     "price": ("price",),
     "stars": ("stars", "star_rating"),
     "rating": ("rating", "review_scores_rating"),
@@ -97,12 +97,12 @@ def read_catalog(
     expected = [*given_ids, *_ID, *(name for names in spellings.values() for name in names)]
     wanted = Wanted(expected, [*_OTHER_IDS, *further_columns], is_main=False)
     table = read_table(source, wanted, conventions)
-    roles = {"item": _find_ids(table, given_ids, event_ids)}
+    roles = {"item": find_ids(table, given_ids, event_ids)}
     roles |= {role: name for role, names in spellings.items() if (name := table.find(names))}
 
     known = conventions.vocabularies
     ids = id_column(table, roles["item"], known.get("item"), required=True)
-    frame = _read_facts(table, roles)
+    frame = read_facts(table, roles)
     amenities, names = csr_array((len(ids), 0), dtype=np.float32), pd.Index([], dtype="str")
     if column := roles.get("amenities"):
         lengths, cells = list_column(table, column)
@@ -110,11 +110,7 @@ def read_catalog(
         hotels, names = ragged_indices(lengths)[0], pd.Index(entries.categories, dtype="str")
         amenities = count_pairs(hotels, entries.codes.to_numpy(), (len(ids), len(names))).sign()
     signature = amenities @ np.random.default_rng(0).random(len(names))
-    is_repeat = frame.assign(id=ids, amenities=signature).duplicated()
-    problem = "is listed twice, with different facts"
-    table.refuse(ids.duplicated() & ~is_repeat, roles["item"], problem)
-    table.count_set_aside("repeated", is_repeat.sum(), "rows that repeat another")
-    rows = ids[~is_repeat].sort_values().index.to_numpy()
+    rows = distinct_rows(table, roles["item"], ids, frame.assign(amenities=signature))
     further = [
         n for n in dict.fromkeys(further_columns) if n in table.frame and n not in roles.values()
     ]
@@ -123,15 +119,27 @@ def read_catalog(
     return Catalog(frame, amenities[rows], names, table.select(rows), reading)
 
 
-def _find_ids(table: Table, given: Sequence[str], event_ids: pd.Index | None) -> str:
-    """A named column; or else the first with a usual name that has the events' hotels."""
+def distinct_rows(table: Table, column: str, ids: pd.Series, facts: pd.DataFrame) -> np.ndarray:
+    """One row for each id, in their order. An id may be repeated only with the same facts."""
+    is_repeat = facts.assign(**{"(id)": ids}).duplicated()
+    table.refuse(ids.duplicated() & ~is_repeat, column, "is listed twice, with different facts")
+    table.count_set_aside("repeated", is_repeat.sum(), "rows that repeat another")
+    return ids[~is_repeat].sort_values().index.to_numpy()
+
+
+def find_ids(
+    table: Table, given: Sequence[str], event_ids: pd.Index | None, noun: str = "hotel"
+) -> str:
+    """A named column; or else the first, usual names before others, that has the events' items."""
     named, headers = table.find(given), list(table.frame.columns)
     candidates, others = [named] if named else [name for name in _ID if name in headers], []
     if event_ids is not None and not named:
-        others = [n for n in headers if n not in _ID and n.endswith(("_id", "code", "key"))]
+        # All of a table of places is loaded, and its ids are often names.
+        endings = ("_id", "code", "key") if noun == "hotel" else ""
+        others = [name for name in headers if name not in _ID and name.endswith(endings)]
     if not candidates and not others:
         table.lacks(
-            f"for the hotel, such as {' or '.join(_ID[:3])}", ": name it with --item_column"
+            f"for the {noun}, such as {' or '.join(_ID[:3])}", ": name it with --item_column"
         )
     if event_ids is None:
         return candidates[0]
@@ -146,12 +154,13 @@ def _find_ids(table: Table, given: Sequence[str], event_ids: pd.Index | None) ->
     name = (candidates or others)[0]
     example = id_column(table, name, required=True).iloc[0]
     raise JaxtripError(
-        f"{table.name} has none of the events' hotels: its {name} has {example[:60]!r}, and the "
+        f"{table.name} has none of the events' {noun}s: its {name} has {example[:60]!r}, and the "
         f"events have {event_ids[0][:60]!r}"
     )
 
 
-def _read_facts(table: Table, roles: dict[str, str]) -> pd.DataFrame:
+def read_facts(table: Table, roles: dict[str, str]) -> pd.DataFrame:
+    """The columns of a `Catalog.frame`, row for row. Those without a role are missing."""
     frame = Catalog.empty().frame.reindex(pd.RangeIndex(len(table.frame)))
     for fact, column in roles.items():
         if fact in _TEXT:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
-from jaxtrip.core.progress import report_count
 from jaxtrip.data import ordering
 from jaxtrip.data.actions import (
     HOTEL_ACTIONS,
@@ -25,11 +24,11 @@ from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source, Table, read_table
 from jaxtrip.data.io.times import order_column, time_column, time_columns_for
 from jaxtrip.data.read_report import ReadReport
-from jaxtrip.data.roles import EventRoles, hotels_keep_to_markets
+from jaxtrip.data.roles import gaps
+from jaxtrip.data.roles.events import EventRoles, hotels_keep_to_markets
 from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 
-_IDLE = np.timedelta64(30, "m")
-_ANONYMOUS = "-1"
+_GAP = "30min"
 
 
 def read_events(
@@ -64,7 +63,9 @@ def read_events(
         raise JaxtripError("actions needs a column of them: name it with --action_column")
     frame = _read_columns(table, roles, columns.actions, default_action=actions[0])
     frame = _with_actions(table, frame, actions, keep_others=not for_training)
-    frame = _with_sessions(frame, roles, by_user, table.conventions.as_format_1)
+    if columns.gap and for_training and (by_user or "session" in frame or "time" not in frame):
+        raise JaxtripError("gap would do nothing: it cuts sessions from users and times alone")
+    frame = _with_sessions(frame, roles, by_user, columns.gap, table.conventions.as_format_1)
     if for_training and "market" in frame and "market" in roles.guessed:
         frame = _without_false_market(frame, roles, table.conventions.as_format_1)
 
@@ -125,12 +126,12 @@ def _with_actions(
 
 
 def _with_sessions(
-    frame: pd.DataFrame, roles: EventRoles, by_user: bool, as_format_1: bool
+    frame: pd.DataFrame, roles: EventRoles, by_user: bool, gap: str, as_format_1: bool
 ) -> pd.DataFrame:
     """With `by_user`, the table's own sessions become the column "visit"."""
     if "user" not in frame:
         return frame
-    users = frame["user"].mask(frame["user"] == _ANONYMOUS)
+    users = gaps.without_anonymous(frame["user"])
     if "session" in frame and not by_user and not as_format_1:
         sessions = ordering.sessions_by_user(frame["session"], users, "user" in roles.guessed)
         if sessions is None:
@@ -138,41 +139,16 @@ def _with_sessions(
             return frame.drop(columns="user")
         frame = frame.assign(session=sessions)
     ordering.point_out_busy_user(users)
-    frame = frame.assign(user=_with_strangers(frame, users))
+    keys = ["session"] if "session" in frame else frame.filter(["time", "order", "item"]).columns
+    frame = frame.assign(user=gaps.with_strangers(users, frame[keys]))
     if by_user:
         return frame.rename(columns={"session": "visit"}).assign(session=frame["user"])
-    return frame if "session" in frame else frame.assign(session=_cut_when_idle(frame))
-
-
-def _with_strangers(frame: pd.DataFrame, users: pd.Series) -> pd.Series:
-    """Anonymous rows must not pass for one very busy user: each session or row is its own."""
-    is_anonymous = users.isna().to_numpy()
-    if not is_anonymous.any():
-        return users
-    message = "%s rows have no user (empty, NULL, NA or -1), and count as strangers'"
-    report_count(is_anonymous.sum(), message)
-    keys = (
-        ["session"] if "session" in frame else [n for n in ("time", "order", "item") if n in frame]
-    )
-    numbers = frame[is_anonymous].groupby(keys, observed=True, dropna=False).ngroup()
-    names = users.astype("str").mask(is_anonymous, "anonymous/" + numbers.astype("str"))
-    return names.astype("category")
-
-
-def _cut_when_idle(frame: pd.DataFrame) -> pd.Series:
-    """Users' histories as sessions named user/1, user/2, ..., unless they have only dates."""
-    users, times = frame["user"], frame.get("time")
-    if times is None or (times == times.dt.normalize()).all():
-        return users
-    rows = np.lexsort([times.to_numpy(), users.cat.codes.to_numpy()])
-    begins_user = np.diff(users.cat.codes.to_numpy()[rows], prepend=-1) != 0
-    begins = begins_user | np.append(False, np.diff(times.to_numpy()[rows]) > _IDLE)
-    names = users.iloc[rows[begins]].astype("str")
-    numbers = pd.Series(np.cumsum(begins_user)[begins], names.index)
-    names += "/" + (numbers.groupby(numbers).cumcount() + 1).astype("str")
-    codes = np.empty(len(rows), np.int32)
-    codes[rows] = np.cumsum(begins) - 1
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)), frame.index)
+    if "session" in frame:
+        return frame
+    times = frame.get("time")
+    if times is None or (not gap and (times == times.dt.normalize()).all()):
+        return frame.assign(session=frame["user"])
+    return frame.assign(session=gaps.cut_at_gaps(frame["user"], times, gaps.parse_gap(gap or _GAP)))
 
 
 def _without_false_market(

@@ -9,11 +9,10 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data import challenge
-from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source, Table
 from jaxtrip.data.io.times import time_column
 from jaxtrip.data.read_report import ReadReport
-from jaxtrip.data.schema import Columns, named_schema, user_role
+from jaxtrip.data.schema import Columns
 from jaxtrip.data.stays import ORDER, read_stays
 
 ROWS_SHOWN = 8
@@ -106,7 +105,7 @@ def inspect(data: Source, columns: Columns | None = None) -> Inspection:
 
     Args:
         data: A frame or file of stays, or a folder of the challenge's files.
-        columns: Those of a session log, unless they are session_id, step and item_id.
+        columns: Those that do not have their usual names.
 
     Returns:
         The roles, counts, times and first rows, to print.
@@ -116,7 +115,7 @@ def inspect(data: Source, columns: Columns | None = None) -> Inspection:
         columns of the frame: session: utrip_id; item: city_id; ...
     """
     source = challenge.file_or_part(data, challenge.TRAIN)
-    stays = read_stays(source, named_schema(columns), Conventions(roles=user_role(columns)))
+    stays = read_stays(source, columns)
     times = stays.frame[list(stays.order_columns)]
     if not len(_extremes(times)):
         times = stays.frame[list(stays.schema.dates)]

@@ -25,7 +25,8 @@ from jaxtrip.data.schema import USUAL_USER, Schema
 from jaxtrip.data.stays import ORDER, order_stays
 
 _PLAIN_DAY = re.compile(r"20\d\d-\d\d-\d\d", re.ASCII)
-_PLAIN_STEP = re.compile(r"\d{1,7}", re.ASCII)
+_PLAIN_STEP, _LARGEST_PLAIN_STEP = re.compile(r"\d{1,7}", re.ASCII), 9_999_999
+_PLAIN_TIME = re.compile(r"20\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 
 Record = Mapping[str, object]
 _Column = list[str | None] | np.ndarray
@@ -40,6 +41,8 @@ class OneTrip:
     positions: np.ndarray
     ignored: list[str]
     """The columns given that the schema does not have, or not for the next stay."""
+    instants: np.ndarray
+    """When each stay began, or NaT."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -50,12 +53,14 @@ def read_trip(
     following: Record | None,
     schema: Schema,
     conventions: Conventions,
+    field: str = "stays",
 ) -> OneTrip:
     """Only each stay's item is required. Stays are put in order if all say where they belong.
 
-    Ties go by the trip's id, as in a table. Without an id they stay as they were given.
+    Ties go by the trip's id, as in a table. Without an id they stay as they were given. Errors call
+    the stays `field`.
     """
-    records = _as_records(stays, following, schema)
+    records = _as_records(stays, following, schema, field)
     records, ignored = _without_unused(records, schema)
     request = _Request(
         {name: _tidied(name, record) for name, record in records.items()}, conventions
@@ -65,23 +70,37 @@ def read_trip(
     for n, item in enumerate(items):
         if item is None or (item == schema.concealed and item not in known):
             problem = "is required" if item is None else "marks a concealed stay"
-            raise FieldError(f"stays.{n}.{schema.item}", problem)
+            raise FieldError(f"{field}.{n}.{schema.item}", problem)
     frame: dict[str, _Column] = {schema.item: items if following is None else [*items, None]}
-    frame |= request.days(schema.dates)
-    frame |= {name: request.texts(name, name == USUAL_USER) for name in schema.categories}
+    frame |= request.days(schema.days)
+    frame |= {name: request.texts(name, name in (USUAL_USER, schema.user)) for name in schema.texts}
     frame |= {name: request.numbers(name) for name in schema.numbers}
-    if schema.is_bookings:
-        start, end = (np.asarray(frame[name]) for name in schema.dates)
+    if schema.checkout:
+        start, end = (np.asarray(frame[name]) for name in schema.stay_dates)
         for name in itertools.compress(records, end < start):
-            raise FieldError(f"{name}.{schema.dates[1]}", f"is before its {schema.dates[0]}")
+            raise FieldError(f"{name}.{schema.checkout}", f"is before its {schema.checkin}")
+    moments = (
+        request.order(schema.order) if schema.order else np.asarray(frame[str(schema.checkin)])
+    )
     if following is not None:
-        _require_next_is_later(request, frame, schema)
-    rows = [*_in_order(request, frame, schema, len(stays)), *range(len(stays), len(records))]
+        _require_next_is_later(moments, frame, schema)
+    rows = _in_order(request, frame, schema, moments[: len(stays)])
+    rows = [*rows, *range(len(stays), len(records))]
     ordered: dict[str, _Column] = {
         name: [column[row] for row in rows] if isinstance(column, list) else column[rows]
         for name, column in frame.items()
     }
-    return OneTrip(ordered, np.arange(len(rows)), ignored)
+    return OneTrip(ordered, np.arange(len(rows)), ignored, _as_instants(moments[rows]))
+
+
+def _as_instants(moments: np.ndarray) -> np.ndarray:
+    if moments.dtype.kind == "M":
+        return moments
+    instants, is_given = np.full(len(moments), np.datetime64("NaT", "us")), ~np.isnan(moments)
+    if (moments > _LARGEST_PLAIN_STEP).any():
+        found = times.as_instants(pd.Series(moments[is_given]))
+        instants[is_given] = instants[is_given] if found is None else found.to_numpy()
+    return instants
 
 
 def _without_unused(
@@ -89,7 +108,9 @@ def _without_unused(
 ) -> tuple[dict[str, Record], list[str]]:
     """The records with only the columns that can be used, and the names of the others."""
     order = times.time_columns_for(schema.order) if schema.order else ()
-    of_stays, of_next = {*schema.columns, *order}, {schema.trip, *schema.known_next}
+    of_stays = {schema.trip, *schema.columns, *order}
+    of_next = {schema.trip, schema.user, *schema.known_next}
+    of_next |= set(order) if schema.order in of_next else set()
     kept: dict[str, Record] = {}
     ignored = set()
     for name, record in records.items():
@@ -101,28 +122,25 @@ def _without_unused(
     return kept, sorted(ignored)
 
 
-def _require_next_is_later(request: "_Request", frame: dict[str, _Column], schema: Schema) -> None:
-    for column in [schema.order] if schema.order else schema.dates:
-        if schema.order:
-            placed = request.having(column)
-            moments = (
-                placed.order(column, len(placed.records)) if "next" in placed.records else None
-            )
-        else:
-            starts, days = (np.asarray(frame[name]) for name in (schema.dates[0], column))
-            moments = np.append(starts[:-1], days[-1])
-        if moments is not None and (moments[-1] < moments[:-1]).any():
+def _require_next_is_later(moments: np.ndarray, frame: dict[str, _Column], schema: Schema) -> None:
+    of_next = {schema.order or schema.checkin: moments[-1]}
+    if schema.checkout:
+        of_next[schema.checkout] = frame[schema.checkout][-1]
+    for column, moment in of_next.items():
+        if (moment < moments[:-1]).any():
             raise FieldError(f"next.{column}", "is before the last stay")
 
 
-def _as_records(stays: object, following: Record | None, schema: Schema) -> dict[str, Record]:
+def _as_records(
+    stays: object, following: Record | None, schema: Schema, field: str
+) -> dict[str, Record]:
     """Each stay under the name that an error gives it."""
     if isinstance(stays, pd.DataFrame):
         stays = stays.to_dict("records")
     if isinstance(stays, str | Mapping) or not isinstance(stays, Collection) or not len(stays):
-        raise FieldError("stays", "must be a list of at least one stay")
+        raise FieldError(field, "must be a list of at least one stay")
     records = {
-        f"stays.{n}": stay if isinstance(stay, Mapping) else {schema.item: stay}
+        f"{field}.{n}": stay if isinstance(stay, Mapping) else {schema.item: stay}
         for n, stay in enumerate(stays)
     }
     if following is not None and not isinstance(following, Mapping):
@@ -131,14 +149,11 @@ def _as_records(stays: object, following: Record | None, schema: Schema) -> dict
 
 
 def _in_order(
-    request: "_Request", frame: dict[str, _Column], schema: Schema, count: int
+    request: "_Request", frame: dict[str, _Column], schema: Schema, moments: np.ndarray
 ) -> Sequence[int]:
-    """The first `count` rows, sorted and without repeats."""
-    if schema.order:
-        moments = request.order(schema.order, count)
-    else:
-        moments = np.asarray(frame[schema.dates[0]][:count])
-    if moments is None or pd.isna(moments).any() or (np.diff(moments) > 0).all():
+    """The rows that these moments are of, sorted and without repeats."""
+    count = len(moments)
+    if pd.isna(moments).any() or (np.diff(moments) > 0).all():
         return range(count)
     trip = next(filter(None, request.texts(schema.trip, is_id=True)), None)
     columns = {schema.trip: [trip] * count, schema.item: frame[schema.item][:count]}
@@ -192,7 +207,7 @@ class _Request:
         with contextlib.suppress(ValueError):  # Such as 30 February.
             if all(_is_plain_day(cell) for column in columns for cell in given[column]):
                 return {column: np.array(given[column], "datetime64[D]") for column in columns}
-        days = times.date_columns(self._table(columns), columns, required=False)
+        days = times.date_columns(self._table(columns), columns)
         return {column: days[column].to_numpy() for column in columns}
 
     def numbers(self, column: str) -> np.ndarray:
@@ -201,22 +216,26 @@ class _Request:
             return np.array(given, float)
         return cells.number_column(self._table([column]), column).to_numpy()
 
-    def order(self, column: str, count: int) -> np.ndarray | None:
-        """Of the first `count` records, if all of them have it."""
-        given = self._cells(column.split(",")[0])[:count]
-        if any(cells.read_id(str(cell)) is None for cell in given):
-            return None
-        if all(_PLAIN_STEP.fullmatch(str(cell)) for cell in given):
-            return np.array(given).astype(np.int64)
-        table = self._table(times.time_columns_for(column)).select(np.arange(count))
+    def order(self, column: str) -> np.ndarray:
+        """Numbers or times, missing where a record has none."""
+        given = [cells.read_id(str(cell)) for cell in self._cells(column.split(",")[0])]
+        filled = [cell for cell in given if cell]
+        if all(map(_PLAIN_STEP.fullmatch, filled)):
+            return np.array(given, float)
+        with contextlib.suppress(ValueError):  # Such as 30 February.
+            has_pair = any(
+                self._has(name) for name in times.time_columns_for(column) if name != column
+            )
+            if all(map(_PLAIN_TIME.fullmatch, filled)) and not has_pair:
+                return np.array(given, "datetime64[us]")
+        rows = np.flatnonzero([cell is not None for cell in given])
+        table = self._table(times.time_columns_for(column)).select(rows)
         table = dataclasses.replace(table, frame=table.frame.dropna(axis="columns", how="all"))
-        return times.order_column(table, times.find_time(table, column)).to_numpy()
+        moments = times.order_column(table, times.find_time(table, column))
+        return moments.set_axis(rows).reindex(range(len(given))).to_numpy()
 
-    def having(self, column: str) -> "_Request":
-        """Only the records that fill this column, or the first of a pair."""
-        cells_by_name = zip(self.records, self._cells(column.split(",")[0]), strict=True)
-        names = [name for name, cell in cells_by_name if cells.read_id(str(cell))]
-        return _Request({name: self.records[name] for name in names}, self.conventions)
+    def _has(self, column: str) -> bool:
+        return any(column in record for record in self.records.values())
 
     def _cells(self, column: str) -> list[object]:
         return [record.get(column) for record in self.records.values()]

@@ -16,12 +16,19 @@ class Schema:
     trip: str
     item: str
     order: str | None = None
-    """Numbers or times. Without it, stays are ordered by their two dates, a start and an end."""
+    """Of a log: numbers or times. Bookings are ordered by `checkin` and `checkout` instead."""
+    checkin: str | None = None
+    checkout: str | None = None
+    user: str | None = None
+    """Whose history a trip belongs to."""
+    region: str | None = None
     dates: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     known_next: tuple[str, ...] = ()
     """The columns that are known of a stay before its item is."""
+    gap: str | None = None
+    """The pause at which each user's rows are cut into trips, if no column holds those."""
     concealed: str | None = None
     """The item value that marks a stay whose item is to be predicted; "" is an empty cell."""
     headers: tuple[str, ...] = ()
@@ -29,42 +36,85 @@ class Schema:
 
     @property
     def is_bookings(self) -> bool:
-        """Whether it is the challenge's layout, and not a session log."""
-        return self.order is None
+        """Whether its rows are stays with a check-in, and not the steps of a log."""
+        return self.checkin is not None
+
+    @property
+    def is_challenge(self) -> bool:
+        """Whether it has the challenge's ids, so that a concealed stay ends its trip."""
+        return self.is_bookings and (self.trip, self.item) == (BOOKINGS.trip, BOOKINGS.item)
+
+    @property
+    def stay_dates(self) -> tuple[str, ...]:
+        """The check-in and the check-out, as far as it has them."""
+        return _present(self.checkin, self.checkout)
+
+    @property
+    def days(self) -> tuple[str, ...]:
+        """All that are read as dates."""
+        return *self.stay_dates, *self.dates
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All that are read as categories."""
+        return _present(self.region, *self.categories)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """All that are read as dates, categories or numbers."""
+        return *self.days, *self.texts, *self.numbers
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """Those that even a table to predict from must have."""
+        return _present(self.user if self.gap else self.trip, self.item, self.order, self.checkin)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """All that it names."""
-        named = self.trip, self.item, self.order, *self.dates, *self.categories, *self.numbers
-        return tuple(dict.fromkeys(name for name in named if name))
+        """All that it reads."""
+        return tuple(dict.fromkeys(_present(*self.required, *self.features, self.user)))
 
     def roles(self) -> dict[str, str | list[str]]:
         """The column or columns of each role that has any."""
-        roles: dict[str, str | list[str]] = {"session": self.trip, "item": self.item}
-        if self.order:
-            roles |= {"order": self.order, "dates": list(self.dates)}
-        else:
-            roles |= {"checkin": self.dates[0], "checkout": self.dates[1]}
-        roles |= {"categorical": list(self.categories), "numeric": list(self.numbers)}
+        roles: dict[str, str | list[str] | None] = {
+            "session": None if self.gap else self.trip,
+            "item": self.item,
+            "order": self.order,
+            "checkin": self.checkin,
+            "checkout": self.checkout,
+            "region": self.region,
+            "dates": list(self.dates),
+            "categorical": list(self.categories),
+            "numeric": list(self.numbers),
+            "user": self.user,
+        }
         return {role: columns for role, columns in roles.items() if columns}
+
+
+def _present(*names: str | None) -> tuple[str, ...]:
+    return tuple(name for name in names if name)
 
 
 BOOKINGS = Schema(
     trip="utrip_id",
     item="city_id",
-    dates=("checkin", "checkout"),
-    categories=("hotel_country", "booker_country", "affiliate_id", "device_class"),
+    checkin="checkin",
+    checkout="checkout",
+    region="hotel_country",
+    categories=("booker_country", "affiliate_id", "device_class"),
     known_next=("checkin", "checkout", "booker_country", "affiliate_id"),
     concealed="0",
     headers=("utrip_id", "city_id"),
 )
-BOOKINGS_WITH_USERS = dataclasses.replace(BOOKINGS, categories=(*BOOKINGS.categories, USUAL_USER))
+SESSIONS = Schema("session_id", "item_id", "step", headers=("session_id", "item_id"))
 
 
 @document_settings
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Columns(Settings):
-    """The columns of a session log. Each is also a flag of the same name.
+    """The columns of bookings or of a session log. Each is also a flag of the same name.
+
+    A role that is not named goes to a column of its usual name, and "none" turns that off.
 
     Example:
         >>> log = pd.DataFrame({"visit": [1, 1], "step": [1, 2], "hotel": ["a", "b"]})
@@ -72,63 +122,37 @@ class Columns(Settings):
         2
     """
 
-    session_column: str = setting("session_id", "The column of the session's id.")
-    order_column: str = setting(
-        "step", "The column that orders a session: numbers, times, or a pair as day,clock."
-    )
-    item_column: str = setting("item_id", "The column of the item's id.")
+    session_column: str = setting("", "The column of the trip or session.")
     user_column: str = setting(
+        "", "The column of the user, whose history a prediction then draws on."
+    )
+    item_column: str = setting("", "The column of the city, or whatever is to be predicted.")
+    checkin_column: str = setting("", "In bookings, the column of a stay's first day.")
+    checkout_column: str = setting("", "And of its last.")
+    order_column: str = setting(
+        "", "In a log, the column that orders a session: numbers, times, or a pair as day,clock."
+    )
+    time_column: str = setting("", "The same, as hotels spell it.")
+    region_column: str = setting("", "The column of the item's country or region.")
+    gap: str = setting(
         "",
-        "The column that keeps users' sessions apart, in bookings too. Without it, that is user_id "
-        "if there is one; none turns this off.",
+        "Without a column of trips, a longer pause than this begins a new one: 3d between "
+        "bookings, and 1d in a log.",
     )
     categorical: tuple[str, ...] = setting((), "Further columns to use as categories.")
     numeric: tuple[str, ...] = setting((), "Further columns to use as numbers.")
     dates: tuple[str, ...] = setting((), "Further columns to use as dates.")
     known_next: tuple[str, ...] = setting(
-        (), "The further columns that are known of a step before its item is."
+        (), "The further columns, or the time, that are known of a step before its item is."
     )
 
 
-def log_schema(columns: Columns) -> Schema:
-    """The schema of a session log with these columns."""
-    headers = columns.session_column, columns.item_column
-    trip, item, order = map(tidy_header, (*headers, columns.order_column))
-
-    def tidied(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted(map(tidy_header, names)))
-
-    dates, categories = tidied(columns.dates), tidied(columns.categorical)
-    numbers, known = tidied(columns.numeric), tidied(columns.known_next)
-    features = [*dates, *categories, *numbers]
-    # The order may be a feature too.
-    for names in ([trip, item, order], [trip, item, *features]):
-        if "" in names or len(set(names)) < len(names):
-            raise JaxtripError(f"each column needs a name and one role, not: {', '.join(names)}")
-    if stray := set(known) - set(features):
-        raise JaxtripError(f"known_next names {min(stray)}, which is not among the features")
-    if taken := {trip, item} & {"rank", "probability"}:
-        raise JaxtripError(f"results have a column {min(taken)} of their own: rename yours")
-    concealed = "" if known else None
-    return Schema(trip, item, order, dates, categories, numbers, known, concealed, headers)
-
-
-def named_schema(columns: Columns | None) -> Schema | None:
-    """None if `columns` leave it open whether the table is bookings or a log."""
-    if columns is None:
-        return None
-    if not isinstance(columns, Columns):
+def checked_columns(columns: Columns | None) -> Columns:
+    """With None, no column is named."""
+    if not isinstance(columns, Columns | None):
         raise JaxtripError(f"columns must be a jaxtrip.Columns(...), not {type(columns).__name__}")
-    is_open = dataclasses.replace(columns, user_column="") == Columns()
-    return None if is_open else log_schema(columns)
+    return columns or Columns()
 
-
-def user_role(columns: Columns | None) -> dict[str, str]:
-    """The `Conventions.roles` that `columns` give."""
-    return {"user": tidy_header(columns.user_column)} if columns and columns.user_column else {}
-
-
-SESSIONS = log_schema(Columns())
 
 SPELLINGS = {
     "session": ("session_id", "session"),
@@ -168,6 +192,7 @@ class EventColumns(Settings):
     action_column: str = setting("", "The column of clicks, bookings, skips and rejections.")
     dwell_column: str = setting("", "The column of the seconds spent on a hotel.")
     shown_column: str = setting("", "The column of the list of hotels shown.")
+    gap: str = setting("", "Without sessions, a longer pause than this begins a new one: 30min.")
     actions: tuple[str, ...] = setting(
         (), "What the log's own action names mean, such as paid:booking,view:click,cart:ignore."
     )

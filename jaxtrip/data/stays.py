@@ -15,10 +15,9 @@ from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log, report_count
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data import ordering
-from jaxtrip.data.concealed import with_concealed_items
 from jaxtrip.data.io import limits
 from jaxtrip.data.io.cells import category_column, id_column, number_column
-from jaxtrip.data.io.headers import Wanted
+from jaxtrip.data.io.headers import tidy_header
 from jaxtrip.data.io.options import Conventions, current_options
 from jaxtrip.data.io.tables import Source, Table, read_table
 from jaxtrip.data.io.times import (
@@ -26,17 +25,17 @@ from jaxtrip.data.io.times import (
     date_columns,
     find_time,
     order_column,
-    time_columns_for,
 )
 from jaxtrip.data.read_report import ReadReport
-from jaxtrip.data.schema import BOOKINGS, NO_COLUMN, SESSIONS, USUAL_USER, Schema
+from jaxtrip.data.roles import gaps
+from jaxtrip.data.roles.concealed import with_concealed_items
+from jaxtrip.data.roles.trips import resolve, wanted_columns
+from jaxtrip.data.schema import NO_COLUMN, USUAL_USER, Columns, Schema, checked_columns
 
 ORDER = "(order)"
 """The frame's name for the schema's order column, which may be a feature under its own."""
-_NAME_YOURS = (
-    ": name yours with --session_column, --order_column and --item_column "
-    "(in Python, jaxtrip.Columns)"
-)
+USER = "(user)"
+"""Likewise for the user."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,15 +87,19 @@ class Stays:
     @property
     def order_columns(self) -> tuple[str, ...]:
         """The frame's columns that a trip's stays are sorted by."""
-        return (ORDER,) if self.schema.order else self.schema.dates
+        return (ORDER,) if self.schema.order else self.schema.stay_dates
+
+    @functools.cached_property
+    def instants(self) -> pd.Series | None:
+        """When each stay began, if what orders them says so."""
+        return as_instants(self.frame[self.order_columns[0]])
 
     @property
     def times(self) -> pd.Series | None:
-        """When each stay was: by the order if that is a time, or else by the first of the dates."""
-        instants = as_instants(self.frame[ORDER]) if self.schema.order else None
-        if instants is None and self.schema.dates:
+        """The `instants`, or else the first of any further dates."""
+        if self.instants is None and self.schema.dates:
             return self.frame[self.schema.dates[0]]
-        return instants
+        return self.instants
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -123,7 +126,7 @@ class Stays:
 
     def conventions(self) -> Conventions:
         """For reading a further table as these stays were read."""
-        names = self.schema.item, *self.schema.categories
+        names = self.schema.item, *self.schema.texts
         known = {name: Vocabulary(self.frame[name].cat.categories) for name in names}
         roles = {"user": NO_COLUMN} if USUAL_USER in self.reading.unused else {}
         if user := self.reading.roles.get("user"):
@@ -133,38 +136,32 @@ class Stays:
 
 def read_stays(
     source: Source,
-    schema: Schema | list[Schema] | None = None,
+    columns: Columns | Schema | None = None,
     conventions: Conventions | None = None,
 ) -> Stays:
     """Reads, checks and orders a table. The result does not depend on the order of its rows.
 
     Args:
         source: The table.
-        schema: Its columns, or a list of which the nearest is taken: by default bookings or a log.
+        columns: Those that the user named, or a run's schema, whose optional ones it may lack.
         conventions: Those of the run that it is read for, if any.
     """
     conventions = conventions or Conventions()
-    candidates = [schema] if isinstance(schema, Schema) else schema or [BOOKINGS, SESSIONS]
-    expected = [name for candidate in candidates for name in candidate.columns]
-    times = [name for c in candidates if c.order for name in time_columns_for(c.order)]
-    wanted = Wanted(expected, [*times, conventions.roles.get("user", USUAL_USER)])
-    table = read_table(source, wanted, conventions)
-    schema = max(candidates, key=lambda c: np.isin(c.columns, table.headers).mean())
-    if len(candidates) > 1 and not np.isin(schema.columns, table.headers).any():
-        table.lacks(f"{BOOKINGS.trip}, as bookings do, or {SESSIONS.trip}", _NAME_YOURS)
-    needed = [
-        part
-        for name in schema.columns
-        for part in ([name] if name in table.frame else name.split(","))
-    ]
-    table.require(needed, "" if schema.is_bookings else _NAME_YOURS)
+    if not isinstance(columns, Schema):
+        columns = checked_columns(columns)
+        named = {"user": tidy_header(columns.user_column)} if columns.user_column else {}
+        conventions = dataclasses.replace(conventions, roles=named)
+    table = read_table(source, wanted_columns(columns, conventions.roles.get("user")), conventions)
+    schema = _with_given_marker(columns if isinstance(columns, Schema) else resolve(columns, table))
+    table = _with_every_column(table, schema, may_lack=isinstance(columns, Schema))
 
-    schema = _with_given_marker(schema)
     roles, order_name = schema.roles(), schema.order and find_time(table, schema.order)
     if order_name:
         roles["order"] = order_name
     frame = _read_columns(table, schema, order_name)
-    if user := _separate_users(table, schema, frame):
+    if schema.gap:
+        _cut_into_trips(table, schema, frame)
+    elif user := _separate_users(table, schema, frame):
         roles["user"] = user
     frame[schema.item] = with_concealed_items(table, schema, frame)
     table = dataclasses.replace(table, frame=table.frame[[]])  # The cells take much memory.
@@ -182,7 +179,7 @@ def read_stays(
 def order_stays(frame: pd.DataFrame, schema: Schema, as_format_1: bool) -> ordering.Ordering:
     """By trip and then by order or dates. Of stays that tie, a concealed one is last."""
     trips, items = frame[schema.trip], frame[schema.item]
-    keys = [trips, *(frame[name] for name in ([ORDER] if schema.order else schema.dates))]
+    keys = [trips, *(frame[name] for name in ([ORDER] if schema.order else schema.stay_dates))]
 
     def break_ties(rows: np.ndarray) -> ordering.TieBreakers:
         content = hash_rows(frame.take(rows))
@@ -207,29 +204,62 @@ def _with_given_marker(schema: Schema) -> Schema:
     return dataclasses.replace(schema, concealed="" if marker == "none" else marker)
 
 
+def _with_every_column(table: Table, schema: Schema, may_lack: bool) -> Table:
+    """If it `may_lack` optional columns, those are added with empty cells."""
+    absent = [name for name in schema.columns if name not in (*table.frame, *schema.required)]
+    if may_lack and absent and set(schema.required[:2]) <= set(table.frame):
+        log.info("%s has no column %s, which the model does without", table.name, ", ".join(absent))
+        empty = pd.Series(None, table.frame.index, "str")
+        table = dataclasses.replace(table, frame=table.frame.assign(**dict.fromkeys(absent, empty)))
+    pairs = ([name] if name in table.frame else name.split(",") for name in schema.columns)
+    table.require([part for pair in pairs for part in pair])
+    return table
+
+
 def _read_columns(table: Table, schema: Schema, order: str | None) -> pd.DataFrame:
     known = table.conventions.vocabularies
     items = id_column(table, schema.item, known.get(schema.item), required=schema.concealed != "")
-    columns = {schema.trip: id_column(table, schema.trip, required=True), schema.item: items}
+    trips = None if schema.gap else id_column(table, schema.trip, required=True)
+    columns = {schema.trip: trips, schema.item: items}
     if order:
         columns[ORDER] = order_column(table, order)
-    columns |= date_columns(table, schema.dates, required=schema.is_bookings)
-    if schema.is_bookings:
-        start, end = schema.dates
-        table.refuse(columns[end] < columns[start], end, f"is before its {start}")
-    for name in schema.categories:
-        read = id_column if name == USUAL_USER else category_column
+    columns |= (days := date_columns(table, schema.days, required=schema.stay_dates[:1]))
+    if schema.checkin and schema.checkout and schema.checkout in table.headers:
+        start, end = days[schema.checkin], days[schema.checkout]
+        is_stay = items.notna() & (items != schema.concealed)
+        table.refuse(end.isna() & is_stay, schema.checkout, "is empty")
+        table.refuse(end < start, schema.checkout, f"is before its {schema.checkin}")
+    for name in schema.texts:
+        read = id_column if name in (USUAL_USER, schema.user) else category_column
         columns[name] = read(table, name, known.get(name))
     columns |= {name: number_column(table, name) for name in schema.numbers}
     return pd.DataFrame(columns, copy=False)
 
 
+def _cut_into_trips(table: Table, schema: Schema, frame: pd.DataFrame) -> None:
+    """Gives `frame` its users and its trips."""
+    moments = frame[schema.checkin or ORDER]
+    users = gaps.without_anonymous(id_column(table, str(schema.user)))
+    ordering.point_out_busy_user(users)
+    frame[USER] = users = gaps.with_strangers(users, frame[[moments.name, schema.item]])
+    if (times := as_instants(moments)) is None:
+        log.info("there are no trips and no times, so each user's rows are one trip")
+        frame[schema.trip] = users
+        return
+    ends = frame[schema.checkout] if schema.checkout else None
+    frame[schema.trip] = trips = gaps.cut_at_gaps(
+        users, times, gaps.parse_gap(str(schema.gap)), ends
+    )
+    count = f"{len(trips.cat.categories):,}"
+    log.info("cut into %s trips, at each user's pauses of over %s (--gap)", count, schema.gap)
+
+
 def _separate_users(table: Table, schema: Schema, frame: pd.DataFrame) -> str | None:
     """Renames, in `frame`, the trips that several users share. Returns the users' column."""
-    named, is_for_a_run = table.conventions.roles.get("user"), table.conventions.vocabularies
+    named = schema.user or table.conventions.roles.get("user")
+    is_for_a_run = table.conventions.vocabularies
     if named == NO_COLUMN or table.conventions.as_format_1:
         return None
-    table.require([named] if named and not is_for_a_run else [])
     column, trips = named or USUAL_USER, None
     if column in table.frame and column not in (schema.trip, schema.item):
         # A column that was only guessed is left unused if it cannot be read.
@@ -243,12 +273,14 @@ def _separate_users(table: Table, schema: Schema, frame: pd.DataFrame) -> str | 
         return None
     ordering.point_out_busy_user(users)
     frame[schema.trip] = trips
+    if schema.user:
+        frame[USER] = gaps.without_anonymous(users)
     return column
 
 
 def _check_trips(stays: Stays) -> None:
-    if stays.schema.is_bookings:
-        start, end = (stays.frame[name].to_numpy() for name in stays.schema.dates)
+    if stays.schema.checkout:
+        start, end = (stays.frame[name].to_numpy() for name in stays.schema.stay_dates)
         overlaps = (start[1:] < end[:-1]) & (stays.positions[1:] > 0)
         report_count(overlaps.sum(), "kept %s stays that overlap the one before")
     longest = int(stays.lengths.argmax())

@@ -14,7 +14,6 @@ from jaxtrip.reporting.figures import Plot, banded
 from jaxtrip.trips.config import DEFAULT_K, Config
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.features import ITEM
-from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.workdir import Workdir
 
 _MEASURE = f"accuracy@{DEFAULT_K}"
@@ -36,6 +35,7 @@ def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str,
             raise JaxtripError(f"no fold in {run.path} has finished training")
     ensembles = {title: Ensemble.of(run) for title, run in runs.items()}
     tables = {title: held_out(ensemble) for title, ensemble in ensembles.items()}
+    names = {**next(iter(ensembles.values())).names(), **names}
     item_column = next(iter(runs.values())).schema.item
     catalogue = max(len(ensemble.vocabularies[ITEM].values) for ensemble in ensembles.values())
     return {
@@ -75,7 +75,7 @@ def _held_out_by(fold: int, ensemble: Ensemble) -> pd.DataFrame:
     items, later_starts = stays["item"].to_numpy(), np.flatnonzero(stays["position"] == 0)[1:]
     trips = np.split(vocabulary.decode(items), later_starts)
     last_items = items[np.append(later_starts, len(items)) - 1]
-    training_stays = CountTables(stay_table, [fold]).stays[last_items]
+    training_stays = ensemble.count_tables([fold]).stays[last_items]
     kinds = ["return" if trip[-1] in trip[:-1] else "new" for trip in trips]
     listed = {f"listed_{place}": scored[f"{run.schema.item}_{place}"] for place in _PLACES}
     return scored.filter(regex=r"^(rank_|probability_\d)").assign(
@@ -106,7 +106,8 @@ def _facts(ensembles: Mapping[str, Ensemble]) -> Plot:
         size = f"{run.data.trips:,} trips, {run.data.stays:,} stays"
         if (run.path / "demo").is_dir():
             size += " (generated)"
-        changed = differences(asdict(Config()), asdict(run.config))
+        paper = Config(batch_size=256, learning_rate=0.001, schedule="constant", split="folds")
+        changed = differences(asdict(paper), asdict(run.config))
         settings = ", ".join(f"{name}={value}" for name, (_, value) in changed.items())
         rows.append({"run": title, "data": size, "answers by": str(ensemble), "settings": settings})
     return Plot("Settings are shown where they differ from the paper's.", table=pd.DataFrame(rows))
@@ -175,7 +176,7 @@ def _map(title: str, ensemble: Ensemble) -> Plot:
     is_trained = np.asarray(weights.counts[ITEM])[rows] > 0
     caption = f"{title}: t-SNE of the {is_trained.sum():,} most visited"
     if ensemble.workdir.features.region:
-        caption += ", coloured by country"
+        caption += ", coloured by region"
     vectors = weights.params[ITEM][rows[is_trained]]
     return figures.embedding_map(f"{caption}.", vectors, most_visited["region"][is_trained])
 

@@ -8,14 +8,14 @@ import numpy as np
 from fastapi import FastAPI
 
 from jaxtrip.core.progress import log
-from jaxtrip.data.synthetic.bookings import generate
+from jaxtrip.data.synthetic.bookings import demo_world
 from jaxtrip.data.synthetic.hotel_world import HotelWorld
 from jaxtrip.hotels import demo
 from jaxtrip.hotels.config import MethodName
 from jaxtrip.hotels.fitting import fit
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving.app import create_app
-from jaxtrip.trips.config import DEMO_SCALE, DEMO_SETTINGS, Config
+from jaxtrip.trips.config import DEMO_SETTINGS, Config
 from jaxtrip.trips.training.loop import train
 
 _FOLDER = Path("runs", "demo-serve")
@@ -30,7 +30,7 @@ _SYLLABLES = (
 def app() -> FastAPI:
     """Trains the demo's models, unless they are there already, and returns an app of them."""
     log.info("No workdir was given: serving demos on generated data, kept in %s", _FOLDER)
-    trips = train(generate(DEMO_SCALE).train, Config(**DEMO_SETTINGS), workdir=_FOLDER / "trips")
+    trips = train(demo_world().train, Config(**DEMO_SETTINGS), workdir=_FOLDER / "tours")
     cities = trips.items().sort_values("stays", ascending=False, kind="stable").index
     city_names = dict(zip(cities, _invented_names(), strict=False))
     # The most visited cities are the hotels' markets, so the page can go from one to the other.

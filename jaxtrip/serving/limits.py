@@ -16,6 +16,7 @@ from jaxtrip.trips.recommender import PRECOMPILED_K
 BODY_BYTES = 1 << 20
 STAYS = MAX_CONTEXT
 """Of a trip, and likewise the events of a session."""
+HISTORY = 5000
 CANDIDATES = 1000
 COLUMNS = 200
 """Of one stay or event, and of all those of a request together."""
@@ -55,6 +56,7 @@ Record = Annotated[
     dict[Annotated[str, BeforeValidator(_checked_cell)], Cell], Field(max_length=COLUMNS)
 ]
 Records = Annotated[list[Record], Field(max_length=STAYS), AfterValidator(_checked_records)]
+History = Annotated[list[Record], Field(max_length=HISTORY), AfterValidator(_checked_records)]
 BodyK = Annotated[int, Field(ge=1, le=PRECOMPILED_K, strict=True)]
 QueryK = Annotated[int, Query(ge=1, le=PRECOMPILED_K)]
 Words = Annotated[str, Query(max_length=200)]

@@ -19,6 +19,7 @@ class NextRequest(limits.Body):
     """A trip so far, what is known of its next stay, and how many cities to give."""
 
     stays: Annotated[limits.Records, Field(min_length=1)]
+    history: limits.History = Field([], description="The same user's earlier stays.")
     next: limits.Record | None = None
     last: StrictBool | None = Field(
         None, description="Whether the next stay ends the trip. By default, neither is assumed."
@@ -59,6 +60,8 @@ class _CityDirectory:
 
     def __init__(self, model: Recommender, names: Mapping[str, str]) -> None:
         items = model.items()
+        if "name" in items:
+            names = {**dict(items["name"].dropna().reset_index().to_numpy()), **names}
         self._names, self._countries = names, items["region"].dropna().to_dict()
         self._ids = items.sort_values("stays", ascending=False, kind="stable").index.tolist()
         self._known_ids = set(self._ids)
@@ -96,7 +99,7 @@ def router(model: Recommender, names: Mapping[str, str]) -> APIRouter:
     @routes.post("/next", response_model=NextReply, response_model_exclude_none=True)
     def next_cities(trip: NextRequest) -> dict[str, object]:
         """The likeliest next cities. A stay has the training table's columns."""
-        answer = model.next(trip.stays, trip.next, trip.k, trip.last)
+        answer = model.next(trip.stays, trip.next, trip.k, trip.last, trip.history)
         return {
             "recommendations": [
                 cities.describe(city) | {"probability": probability}

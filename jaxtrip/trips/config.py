@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
@@ -22,8 +23,9 @@ MAX_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
 _TARGETS_PER_STEP = 5000
 """About the most that a batch size which follows from the data gives, however long the trips."""
-DEMO_SCALE = 0.02
-DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01}
+_PAPER_TRIPS = 200_000
+"""From about the challenge's size on, the paper's batch size, rate and schedule hold."""
+DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01, "batch_size": 128}
 
 Preset = Literal["paper", "best"]
 PRESETS: dict[Preset, dict[str, Any]] = {
@@ -39,8 +41,6 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "input_dropout": 0.2,
         "output_dropout": 0.2,
         "epochs": None,
-        "batch_size": None,
-        "learning_rate": None,
         "schedule": "one_cycle",
         "softmax": "sampled",
         "negatives": 8192,
@@ -58,7 +58,7 @@ _validation = functools.partial(setting, group="validation")
 
 
 class TrainingSizes(NamedTuple):
-    """The three settings that may follow from the size of the data, once they are known."""
+    """Settings that may follow from the size of the data, once they are known."""
 
     epochs: int
     batch_size: int
@@ -71,8 +71,8 @@ class Config(Settings):
     """The settings of a model of trips. Each is also a flag of the same name.
 
     The defaults are the paper's, except for `batching`, `embedding_std`, `unknown_rate`,
-    `blind_rate` and `missing_rate`: BUILD_NOTES.md lists the departures. `epochs`, `batch_size`
-    and `learning_rate` may be None, to follow from the size of the data.
+    `blind_rate` and `missing_rate`: BUILD_NOTES.md lists the departures. A setting that is None
+    follows from the data.
 
     Example:
         >>> jaxtrip.Config(cell="lstm", epochs=10).width
@@ -96,14 +96,15 @@ class Config(Settings):
     )
     revisits: bool = _extension(False, "Learn a shift for the logits of cities already visited.")
     direct_paths: bool = _extension(False, "Add the first and the last city to the state directly.")
-    count_prior: bool = _extension(False, "Fit the reranker, which reweighs the answers by counts.")
+    count_prior: bool = _extension(
+        False, "Fit the reranker, which reweighs the answers by counts, histories and places."
+    )
     country_head: float = _extension(
         0.0, "In bookings, the weight of a second loss, on the next country.", at_least=0
     )
 
     ends_trip: bool = _feature(False, "Whether the next stay is the trip's last.")
     calendar: bool = _feature(False, "The next check-out's weekday, and the days into the trip.")
-    earlier_trips: bool = _feature(False, "Where the same user_id's previous trip ended.")
 
     mode: Literal["many_to_many", "many_to_one"] = _loss(
         "many_to_many", "Learn from every step of a trip, or only from its last."
@@ -140,19 +141,25 @@ class Config(Settings):
         50, "Passes over the training trips.", at_least=1, at_most=100_000
     )
     batch_size: int | None = _optimiser(
-        256, "Trips per step, on average.", at_least=1, at_most=65_536
+        None, "Trips per step, on average: 256, or fewer on less data.", at_least=1, at_most=65_536
     )
     batching: Literal["mixed", "sorted"] = _optimiser(
         "mixed", "Batches have the same mix of lengths, or are sorted by length as in the paper."
     )
-    learning_rate: float | None = _optimiser(1e-3, "AdamW's step size.", above=0)
-    schedule: Literal["constant", "one_cycle"] = _optimiser(
-        "constant", "one_cycle warms up, anneals, and keeps the last epoch instead of the best."
+    learning_rate: float | None = _optimiser(
+        None, "AdamW's step size: 0.001, or more on less data.", above=0
+    )
+    schedule: Literal["constant", "annealed", "one_cycle"] | None = _optimiser(
+        None,
+        "annealed warms up and then falls to 0, and one_cycle also keeps the last epoch instead of "
+        "the best. It is annealed on less data than the challenge's, unless the rate is given.",
     )
     seed: int = _optimiser(0, "Fixes folds, weights, batches and dropout.", at_least=0, below=2**32)
 
-    split: Literal["folds", "time"] = _validation(
-        "folds", "Validate on ten random folds, or on the latest tenth of the trips, as fold 0."
+    split: Literal["folds", "time"] | None = _validation(
+        None,
+        "Validate on ten random folds, or on the latest tenth of the trips, as fold 0. It is by "
+        "time where there are users and times, unless other folds are asked for.",
     )
     refit_lone_fold: bool = _validation(False, "After a single fold, refit unless told --norefit.")
 
@@ -178,15 +185,24 @@ class Config(Settings):
         return cls(**defaults | PRESETS[name] | settings)
 
 
-def refuse_idle(given: Config, config: Config, *, is_bookings: bool, has_next: bool) -> None:
+def nearest_preset(config: Config) -> Preset:
+    """The preset that a stored config was most likely made from."""
+    best = {name: value for name, value in PRESETS["best"].items() if value is not None}
+    as_in_best = sum(getattr(config, name) == value for name, value in best.items())
+    return "best" if 2 * as_in_best > len(best) else "paper"
+
+
+def refuse_idle(
+    given: Config, config: Config, *, is_bookings: bool, has_next: bool, has_regions: bool
+) -> None:
     """Refuses what was `given` and would do nothing in `config`, unless a preset gave it.
 
     `has_next` is whether the data has any feature of the next stay.
     """
     only_for_bookings = not is_bookings and "it is for bookings, and this is a session log"
     reasons: dict[str, str | bool] = {
-        **dict.fromkeys(("calendar", "country_head", "earlier_trips"), only_for_bookings),
-        "ends_trip": only_for_bookings,
+        **dict.fromkeys(("calendar", "ends_trip"), only_for_bookings),
+        "country_head": not has_regions and "the data has no regions",
         "negatives": config.softmax == "exact" and "softmax is exact",
         "layer_dropout": config.layers == 1 and "there is only one layer",
         "blind_rate": not has_next and "no column is known_next",
@@ -202,25 +218,39 @@ def refuse_idle(given: Config, config: Config, *, is_bookings: bool, has_next: b
 
 def sized_for(config: Config, trips: int, targets: int) -> Config:
     """Fills in what was left to the data: small logs get more epochs and smaller batches."""
-    # At least 8 steps an epoch; and batches above 256 only once there are 32 steps.
-    batch_size = min(trips // 8, max(trips // 32, 256), 1024)
+    is_small, schedule = trips < _PAPER_TRIPS, "constant"
+    if config.cosine_scale:  # Cosine logits learn in few, large steps.
+        # At least 8 steps an epoch; and batches above 256 only once there are 32 steps.
+        batch_size = min(trips // 8, max(trips // 32, 256), 1024)
+    else:
+        batch_size = min(trips // 8, max(trips // 400, 32), 256)
     batch_size = min(max(batch_size, 8), math.ceil(_TARGETS_PER_STEP * trips / targets))
     batch_size = config.batch_size or batch_size
-    epochs = min(max(round(350 / targets ** (1 / 3)), 3), 30)
-    learning_rate = round(max(batch_size, 256) ** 0.5 / 1600, 4)
-    return dataclasses.replace(
-        config,
-        epochs=config.epochs or epochs,
-        batch_size=batch_size,
-        learning_rate=config.learning_rate or learning_rate,
-    )
+    learning_rate = 0.003 if is_small else 0.001
+    if config.cosine_scale:
+        learning_rate = round(max(batch_size, 256) ** 0.5 / 1600, 4)
+    if is_small and config.learning_rate is None:
+        schedule = "annealed"
+    chosen: dict[str, Any] = {
+        "epochs": min(max(round(350 / targets ** (1 / 3)), 3), 30),
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "schedule": schedule,
+    }
+    return with_chosen(config, chosen)
+
+
+def with_chosen(config: Config, chosen: Mapping[str, Any]) -> Config:
+    """Takes from `chosen` the settings that are None."""
+    missing = {name: value for name, value in chosen.items() if getattr(config, name) is None}
+    return dataclasses.replace(config, **missing)
 
 
 def training_sizes(config: Config) -> TrainingSizes:
-    """The sizes of a config that has none left to the data, as after `sized_for`."""
-    if config.epochs is None or config.batch_size is None or config.learning_rate is None:
-        raise ValueError("the config has not been sized for any data: call sized_for")
-    return TrainingSizes(config.epochs, config.batch_size, config.learning_rate)
+    """Those of a config that is `sized_for` its data. Any that is still open is the paper's."""
+    return TrainingSizes(
+        config.epochs or 50, config.batch_size or 256, config.learning_rate or 0.001
+    )
 
 
 def keeps_last_epoch(config: Config) -> bool:

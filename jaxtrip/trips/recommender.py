@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.errors import FieldError, JaxtripError
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics import metrics
 from jaxtrip.core.progress import Progress
@@ -20,15 +20,13 @@ from jaxtrip.core.unknown import (
     count_unknown,
     require_known_item,
 )
-from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.one_trip import OneTrip, Record, read_trip
-from jaxtrip.data.schema import Schema
+from jaxtrip.data.one_trip import OneTrip, Record
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.trips.config import DEFAULT_K, MAX_CONTEXT
-from jaxtrip.trips.evaluation.baselines import baseline_ranks
+from jaxtrip.trips.evaluation.baselines import baseline_ranks, traveller_ranks
 from jaxtrip.trips.evaluation.report import LIVE, TripReport, make_report
 from jaxtrip.trips.evaluation.targets import (
     EvalSet,
@@ -36,12 +34,16 @@ from jaxtrip.trips.evaluation.targets import (
     make_eval_set,
     without_seen_targets,
 )
+from jaxtrip.trips.evaluation.verdict import verdict
 from jaxtrip.trips.inference.ensemble import Ensemble
+from jaxtrip.trips.inference.request import read_request
 from jaxtrip.trips.inference.scoring import Scorer, TopK
-from jaxtrip.trips.inputs.encoding import BLANK, EncodedStays, set_ends_trip
-from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM
+from jaxtrip.trips.inputs.dataset import EncodedStays
+from jaxtrip.trips.inputs.encoding import BLANK, set_ends_trip
+from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM, FeatureSet
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, describe_folds
-from jaxtrip.trips.inputs.prefixes import Prefixes, open_prefixes
+from jaxtrip.trips.inputs.histories import Histories
+from jaxtrip.trips.inputs.prefixes import Prefixes, is_users_latest, open_prefixes
 from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
 from jaxtrip.trips.submission import read_truth
 from jaxtrip.trips.workdir import Workdir
@@ -120,12 +122,14 @@ class Recommender:
         """
         return cls(workdir, *others)
 
-    def recommend(self, data: Source, k: int = DEFAULT_K) -> pd.DataFrame:
+    def recommend(self, data: Source, k: int = DEFAULT_K, latest: bool = False) -> pd.DataFrame:
         """Predicts each trip's concealed stay or, if it has none, the stay after its last.
 
         Args:
             data: A frame or file with the training data's columns, or the challenge's folder.
+                If the run has users, each trip draws on their earlier trips in it.
             k: How many cities to give for each trip.
+            latest: Whether to answer only each user's last trip.
 
         Returns:
             k rows per trip, with the trip's id, `rank`, the city's id and `probability`. Ids are
@@ -140,13 +144,17 @@ class Recommender:
         k = check_k(k, self.largest_k)
         stays, schema = self._read(data), self.workdir.schema
         prefixes, unknown = open_prefixes(stays), self._count_unknown(stays)
-        top = self._rank(self._encode(stays, prefixes), prefixes, k)
+        chosen = is_users_latest(stays) if latest else np.s_[:]
+        top = self._rank(self._encode(stays, prefixes), prefixes[chosen], k)
+        trips = stays.trip_ids[chosen]
         cities = as_in_frame(self.vocabularies[ITEM].values, data, schema.item)
         trip_header, item_header = schema.headers
         table = pd.DataFrame(
             {
-                trip_header: as_in_frame(stays.trip_ids, data, schema.trip).repeat(k),
-                "rank": np.tile(np.arange(1, k + 1), len(stays.starts)),
+                trip_header: (
+                    trips if schema.gap else as_in_frame(trips, data, schema.trip)
+                ).repeat(k),
+                "rank": np.tile(np.arange(1, k + 1), len(trips)),
                 item_header: cities[top.items.ravel() - 1],
                 "probability": top.probabilities.ravel(),
             }
@@ -160,6 +168,7 @@ class Recommender:
         following: Record | None = None,
         k: int = DEFAULT_K,
         last: bool | None = None,
+        history: Sequence[Record | str | int] | pd.DataFrame = (),
     ) -> NextItems:
         """Like `recommend`, for one trip and in milliseconds.
 
@@ -170,6 +179,7 @@ class Recommender:
             k: How many cities to give.
             last: Whether that stay ends the trip. By default, neither is assumed. It may also
                 stand in `following`.
+            history: The same user's earlier stays, in the form of `stays`, for a run with users.
 
         Returns:
             The `items` as text, their `probabilities`, and any `unknown` values and `ignored`
@@ -181,22 +191,23 @@ class Recommender:
             2
         """
         k = check_k(k, self.largest_k)
-        following, last = _with_last_apart(following, last, self.workdir.schema)
-        trip = read_trip(stays, following, self.workdir.schema, self._conventions)
-        next_row = np.array([len(trip) - 1])
+        request = read_request(
+            self._ensembles[0], self._conventions, stays, following, last, history
+        )
+        next_row = np.array([len(request.trip) - 1])
         prefix = Prefixes(np.array([0]), next_row, next_row)
-        codes, ignored = self._encode(trip, prefix), trip.ignored
+        codes, ignored = self._codes(request.trip, prefix), request.ignored
         for group in self._ensembles:
             features = group.workdir.features
-            set_ends_trip(features, codes[features], group.vocabularies, next_row, last)
-        if last is not None and not any(ENDS_TRIP in features.following for features in codes):
+            set_ends_trip(features, codes[features], group.vocabularies, next_row, request.last)
+        if request.last is not None and not any(ENDS_TRIP in f.following for f in codes):
             ignored = [*ignored, "last"]
+        encoded = EncodedStays(codes, request.histories)
         top = self._scorer.rank(
-            codes, prefix, max(k, PRECOMPILED_K), row_lengths=_PRECOMPILED_ROW_LENGTHS
+            encoded, prefix, max(k, PRECOMPILED_K), row_lengths=_PRECOMPILED_ROW_LENGTHS
         )
         items = self.vocabularies[ITEM].decode(top.items[0, :k]).tolist()
-        probabilities = top.probabilities[0, :k].tolist()
-        return NextItems(items, probabilities, self._unknown(trip, codes), ignored)
+        return NextItems(items, top.probabilities[0, :k].tolist(), request.unknown, ignored)
 
     def evaluate(
         self,
@@ -260,11 +271,24 @@ class Recommender:
         title = f"Out of fold: the last step of {len(table):,} trips, {describe_folds(folds)}"
         return make_report(title, DEFAULT_K, ranks, table["stays"].to_numpy(), left_out={})
 
+    def verdict(self) -> str:
+        """Says whether the model beats the best baseline out of fold, and what to try if not.
+
+        Returns:
+            The sentence that training ends with.
+
+        Example:
+            >>> model.verdict()
+            'The model ... the best baseline, ...'
+        """
+        return verdict(self.out_of_fold(), self.workdir)
+
     def items(self) -> pd.DataFrame:
         """Lists the cities that the model knows.
 
         Returns:
-            By id as text, each city's `stays` in the training data and its `region`.
+            By id as text, each city's `stays` in the training data, its `region`, and its `name`
+            if the places have names.
 
         Example:
             >>> list(model.items().columns)
@@ -289,13 +313,19 @@ class Recommender:
 
     @functools.cached_property
     def _count_tables(self) -> CountTables:
-        return CountTables(self._ensembles[0].stay_table, self._held_out_folds)
+        return self._ensembles[0].count_tables(self._held_out_folds)
 
     def _read(self, data: Source) -> Stays:
         source = challenge.file_or_part(data, challenge.TEST)
         return read_stays(source, self.workdir.schema, self._conventions)
 
-    def _encode(self, stays: Stays | OneTrip, prefixes: Prefixes) -> EncodedStays:
+    def _encode(self, stays: Stays, prefixes: Prefixes) -> EncodedStays:
+        codes = self._codes(stays, prefixes)
+        if not any(features.knows_traveller for features in codes):
+            return EncodedStays(codes)
+        return EncodedStays(codes, Histories.of(stays, codes[self.workdir.features][:BLANK, 0]))
+
+    def _codes(self, stays: Stays | OneTrip, prefixes: Prefixes) -> dict[FeatureSet, np.ndarray]:
         distinct = {group.workdir.features: group for group in self._ensembles}
         return {features: group.encode(stays, prefixes) for features, group in distinct.items()}
 
@@ -314,39 +344,20 @@ class Recommender:
 
     def _ranks_of_targets(self, stays: Stays, eval_set: EvalSet, k: int) -> dict[str, np.ndarray]:
         features, prefixes = self.workdir.features, eval_set.prefixes
-        codes = self._encode(stays, prefixes)
+        encoded = self._encode(stays, prefixes)
+        codes, counts = encoded.codes[features], self._count_tables
         targets = self.vocabularies[ITEM].encode(eval_set.targets)
 
         def model_ranks(prefixes: Prefixes) -> np.ndarray:
-            return metrics.worst_ranks_in(*self._rank(codes, prefixes, k + 1), targets, k)
+            return metrics.worst_ranks_in(*self._rank(encoded, prefixes, k + 1), targets, k)
 
         ranks = {MODEL: model_ranks(prefixes)}
         if features.following and (prefixes.following != BLANK).any():
             ranks[LIVE] = model_ranks(prefixes.live())
-        prefix_stays = PrefixStays.of(prefixes, codes[features], features)
-        return ranks | baseline_ranks(self._count_tables, prefix_stays, targets, k)
-
-    def _unknown(self, trip: OneTrip, codes: EncodedStays) -> dict[str, list[str]]:
-        features, unknown = self.workdir.features, {}
-        for field, field_codes in zip(features.fields, codes[features][:BLANK].T, strict=True):
-            if field.kind == "text":
-                cells = zip(trip.frame[field.columns[0]], field_codes, strict=True)
-                if values := [value for value, code in cells if value and code == UNKNOWN]:
-                    unknown[field.columns[0]] = list(dict.fromkeys(values))
-        return unknown
-
-
-def _with_last_apart(
-    following: Record | None, last: object, schema: Schema
-) -> tuple[Record, bool | None]:
-    """A "last" among what is known of the next stay, unless it is a column, means `last`."""
-    following = {} if following is None else following
-    if last is None and isinstance(following, Mapping) and "last" not in schema.columns:
-        last = following.get("last")
-        following = {column: cell for column, cell in following.items() if column != "last"}
-    if not isinstance(last, bool | np.bool_ | None):
-        raise FieldError("last", "must be true or false")
-    return following, None if last is None else bool(last)
+        ranks |= baseline_ranks(counts, PrefixStays.of(prefixes, codes, features), targets, k)
+        histories = encoded.histories if stays.schema.user else None
+        places, items = self._ensembles[0].place_table, codes[:BLANK, 0]
+        return ranks | traveller_ranks(counts, histories, places, prefixes, items, targets, k)
 
 
 def _require_same_data(first: Workdir, other: Workdir) -> None:
@@ -354,6 +365,7 @@ def _require_same_data(first: Workdir, other: Workdir) -> None:
         other.schema != first.schema
         or other.data.fingerprint != first.data.fingerprint
         or other.data.init_from != first.data.init_from
+        or other.data.places != first.data.places
     ):
         raise JaxtripError(
             f"{first.path} and {other.path} were trained on different data or columns, "

@@ -22,19 +22,21 @@ from jaxtrip.core.settings import Differences, differences
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.writing import write_table
+from jaxtrip.data.places import Places
 from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import Schema
 from jaxtrip.trips.config import FOLDS, Config, keeps_last_epoch, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import Vocabularies
-from jaxtrip.trips.inputs.features import FeatureSet, Field
+from jaxtrip.trips.inputs.features import ITEM, FeatureSet, Field
 from jaxtrip.trips.inputs.folds import Refit, describe_folds
 from jaxtrip.trips.inputs.implied import column_of
 from jaxtrip.trips.model.weights import Weights
+from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.reranking.pruned import PrunedCounts
 
 _VOCABULARIES, _STAY_TABLE, _TRACE = "vocabularies.json", "routes.npz", "trace.npz"
-_FORMAT_1_HASHES = "targets.npz"
+_PLACES, _FORMAT_1_HASHES = "places.parquet", "targets.npz"
 _FOLDS, _CURVE, _OUT_OF_FOLD, _COUNTS = "folds", "curve.csv", "out_of_fold.csv", "counts.npz"
 _REMEDY = ". Run the same training command again to mend it"
 
@@ -50,6 +52,8 @@ class DataSummary:
     """The number of trips in each fold."""
     init_from: str | None
     """A hash of the weights that it started from, if it was a warm start."""
+    places: str | None = None
+    """The fingerprint of its places, if it has any."""
 
     def __str__(self) -> str:
         return f"{self.trips:,} trips, {self.stays:,} stays, hash {self.fingerprint[:8]}"
@@ -119,6 +123,7 @@ class Workdir:
             stays=len(dataset.stays),
             held_out=tuple(np.bincount(dataset.folds, minlength=FOLDS)[:FOLDS].tolist()),
             init_from=inherited.weights_hash if inherited else None,
+            places=dataset.places.fingerprint if dataset.places else None,
         )
         schema, conventions = dataset.stays.schema, dataset.stays.conventions()
         run = cls(path, config, schema, dataset.features, data, conventions)
@@ -135,7 +140,14 @@ class Workdir:
                 path,
                 "trips",
                 description,
-                reserved_names=(_VOCABULARIES, _STAY_TABLE, _TRACE, _FORMAT_1_HASHES, _FOLDS),
+                reserved_names=(
+                    _VOCABULARIES,
+                    _STAY_TABLE,
+                    _TRACE,
+                    _PLACES,
+                    _FORMAT_1_HASHES,
+                    _FOLDS,
+                ),
                 compare=lambda _: cls.open(path)._differences(run),
             )
             run._mend_tables(dataset, inherited)
@@ -169,6 +181,20 @@ class Workdir:
         columns = dict.fromkeys(["fold", "position", "item", "region", *implied])
         with reporting_damage(self.path / _STAY_TABLE, _REMEDY) as file:
             return pd.DataFrame(read_arrays(file))[list(columns)]
+
+    def count_tables(self, folds: Sequence[int]) -> CountTables:
+        """Over the trips that any of `folds` trained on."""
+        return CountTables(self.stay_table(), folds, len(self.vocabularies()[ITEM]))
+
+    def places(self) -> Places | None:
+        """Those that it was trained with, if any."""
+        if self.data.places is None:
+            return None
+        with reporting_damage(self.path / _PLACES, _REMEDY) as file:
+            places = Places(pd.read_parquet(io.BytesIO(file.read_bytes())))
+            if places.fingerprint != self.data.places:
+                raise ValueError("it has changed")
+            return places
 
     def training_rows(self) -> TrainingRows:
         """Those of the training data, and of any run that this one started from."""
@@ -276,6 +302,10 @@ class Workdir:
             values = {name: list(words.values) for name, words in dataset.vocabularies.items()}
             with atomic_write(self.path / _VOCABULARIES) as scratch:
                 scratch.write_text(json.dumps(values))
+        if dataset.places and is_damaged(self.places):
+            lacking.append(_PLACES)
+            with atomic_write(self.path / _PLACES) as scratch:
+                dataset.places.frame.to_parquet(scratch)
         # The trace has a row for each of the stay table, so they are written together.
         if is_damaged(self.stay_table) or is_damaged(self._trace):
             lacking += [_STAY_TABLE, _TRACE]
@@ -298,6 +328,8 @@ class Workdir:
         changed |= differences(vars(self.schema), vars(wanted.schema))
         if self.data.init_from != wanted.data.init_from:
             changed["the hash of init_from"] = self.data.init_from, wanted.data.init_from
+        if self.data.places != wanted.data.places:
+            changed["the hash of the places"] = self.data.places, wanted.data.places
         # Other settings change the fingerprint and the folds too, so then only the size tells.
         if self.data != wanted.data and (not changed or self.data.stays != wanted.data.stays):
             changed["the data"] = self.data, wanted.data
@@ -321,5 +353,6 @@ def default_path(
     changed = {name: value for name, (_, value) in pairs.items()}
     init_from = inherited.weights_hash if inherited else None
     identity = [dataset.stays.fingerprint, vars(dataset.stays.schema), changed, init_from]
+    identity += [dataset.places.fingerprint] if dataset.places else []
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return Path("runs", f"{label}-{config.cell}-{digest[:8]}")

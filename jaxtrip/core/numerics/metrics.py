@@ -98,6 +98,12 @@ def reciprocal(ranks: np.ndarray) -> np.ndarray:
     return np.where(ranks == MISS, 0.0, 1.0 / np.maximum(ranks, 1))
 
 
+def paired_change(values: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
+    """The mean difference between two scores of the same targets, and its 95% margin."""
+    change = np.asarray(values, float) - np.asarray(reference, float)
+    return change.mean(), _Z_95 * change.std() / len(change) ** 0.5
+
+
 def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     """The 95% interval of a share; unlike the normal one, it stays within [0, 1]."""
     centre = hits + _Z_95**2 / 2

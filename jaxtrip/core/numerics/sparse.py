@@ -25,6 +25,13 @@ def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
     return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
 
 
+def padded_rows(matrix: csr_array, width: int) -> np.ndarray:
+    """[row, width]: the columns of each row's entries, and then zeros."""
+    padded = np.zeros((matrix.shape[0], width), np.int32)
+    padded[ragged_indices(np.diff(matrix.indptr))] = matrix.indices
+    return padded
+
+
 def normalize_rows(counts: csr_array) -> csr_array:
     """Each row divided by its sum."""
     return csr_array(diags_array(1 / np.maximum(counts.sum(axis=1), 1e-9)) @ counts)

@@ -82,13 +82,21 @@ def read_description(path: Path, kind: RunKind | None = None) -> Description:
 
 
 def _from_format_1(description: Description) -> Description:
-    """Format 2 adds how the training data was read, its files, and training on missing columns."""
+    """Format 2 adds how the training data was read, its files, more roles and a setting."""
     reading = {"formats": {}, "roles": {}, "ignored": [], "as_format_1": True}
     if description["kind"] == "hotels":
         return {**description, "reading": reading, "catalog_reading": reading, "sources": []}
-    config, features = description["config"], description["features"]
+    config, features, schema = (
+        dict(description[part]) for part in ("config", "features", "schema")
+    )
+    del config["earlier_trips"]  # Its fields stay among the features.
+    if schema["order"] is None:  # Then it is the challenge's layout.
+        (checkin, checkout), (region, *categories) = schema["dates"], schema["categories"]
+        schema |= {"checkin": checkin, "checkout": checkout, "region": region}
+        schema |= {"dates": [], "categories": categories}
     return {
         **description,
+        "schema": schema,
         "config": config | {"missing_rate": 0.0},
         "features": features | {"implied": [features["region"]] if features["region"] else []},
         "reading": reading,

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -95,19 +95,19 @@ def time_column(table: Table, column: str, *, required: bool = True) -> pd.Serie
         codes, text = distinct_values(table, clock)
         since_midnight = np.append(_since_midnight(text), np.timedelta64("NaT"))[codes]
         table.refuse(np.isnat(since_midnight) & required, clock, "is not a time such as 14:05")
-        return date_columns(table, [day], required=required)[day] + since_midnight
-    return _read(table, [column], required, whole_days=False)[column]
+        return date_columns(table, [day], required=[day] * required)[day] + since_midnight
+    return _read(table, [column], [column] * required, whole_days=False)[column]
 
 
 def date_columns(
-    table: Table, columns: Sequence[str], *, required: bool = True
+    table: Table, columns: Sequence[str], *, required: Collection[str] = ()
 ) -> dict[str, pd.Series]:
     """Calendar days as written, without any time or zone. The columns share one date order."""
     return _read(table, columns, required, whole_days=True)
 
 
 def _read(
-    table: Table, columns: Sequence[str], required: bool, whole_days: bool
+    table: Table, columns: Sequence[str], required: Collection[str], whole_days: bool
 ) -> dict[str, pd.Series]:
     unit = "datetime64[s]" if whole_days else "datetime64[us]"
     found = {name: _without_text(table, name, whole_days) for name in columns}
@@ -127,12 +127,12 @@ def _read(
         found[name] = np.append(values, _NAT).astype(unit)[codes]
     read = {name: np.asarray(values, unit) for name, values in found.items()}
     for name, values in read.items():
-        table.refuse(np.isnat(values) & required, name, "is empty")
+        table.refuse(np.isnat(values) & (name in required), name, "is empty")
         if not table.conventions.as_format_1:
             # Databases put 1900, 1970 or 9999 where they have no date.
             is_zero = (values >= np.datetime64("1970")) & (values < np.datetime64("1970-02"))
             is_far = (values < np.datetime64("1901")) | (values >= np.datetime64("2100"))
-            is_odd = is_far | (is_zero if required else values == np.datetime64(0, "s"))
+            is_odd = is_far | (is_zero if name in required else values == np.datetime64(0, "s"))
             table.refuse(is_odd, name, "is not a plausible time")
     return {name: pd.Series(values, copy=False) for name, values in read.items()}
 

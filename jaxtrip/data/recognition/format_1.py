@@ -27,7 +27,7 @@ def target_hashes(stays: Stays, rows: np.ndarray, next_items: pd.Series) -> pd.D
     so_far = running - (running - content)[stays.starts][stays.trip_of_row]
     by_id = so_far
     if not schema.order:
-        by_id = hash_rows(stays.frame[[schema.trip, schema.item, *schema.dates]])
+        by_id = hash_rows(stays.frame[[schema.trip, schema.item, *schema.stay_dates]])
     target = hash_column(next_items)
     return pd.DataFrame({"id": mix(by_id[rows], target), "content": mix(so_far[rows], target)})
 

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtrip.core.numerics.hashing import hash_column
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.times import as_instants
-from jaxtrip.data.stays import ORDER, Stays
+from jaxtrip.data.stays import ORDER, USER, Stays
 
 _BLANKS = {
     "session": np.uint32(0),
@@ -37,13 +37,12 @@ class Trace:
     @classmethod
     def of_stays(cls, stays: Stays) -> "Trace":
         """A row for each stay. A concealed one has no item."""
-        order = stays.frame.get(ORDER)
-        is_step = order is not None and as_instants(order) is None
         return cls(
             hash_ids(stays.frame[stays.schema.trip]),
             hash_ids(stays.items),
+            user=hash_ids(stays.frame[USER]) if USER in stays.frame else None,
             time=_seconds(stays.times),
-            step=np.asarray(order, float) if is_step else None,
+            step=np.asarray(stays.frame[ORDER], float) if stays.instants is None else None,
         )
 
     @classmethod

@@ -22,6 +22,7 @@ from jaxtrip.core.files import PathLike, atomic_write
 from jaxtrip.data import challenge
 
 SMALLEST_SCALE, LARGEST_SCALE = 0.001, 20.0
+_DEMO_SCALE, _DEMO_CITIES = 0.02, 150
 
 # The challenge's published figures.
 _TRAIN_TRIPS, _TRAIN_STAYS = 217_686, 1_166_835
@@ -105,6 +106,21 @@ def generate(scale: float = 1.0, seed: int = 0) -> Generated:
         raise JaxtripError(f"scale must be from {SMALLEST_SCALE} to {LARGEST_SCALE:g}, not {scale}")
     if seed < 0:
         raise JaxtripError(f"seed must be at least 0, not {seed}")
+    return _generate(
+        scale, seed, _city_sizes(round(_CITIES * scale), round(_TRAIN_STAYS * scale), scale)
+    )
+
+
+def demo_world() -> Generated:
+    """A small world with many trips through each city, in which the way so far tells the way on."""
+    stays = round(_TRAIN_STAYS * _DEMO_SCALE)
+    shares = np.cumsum((np.arange(_DEMO_CITIES) + 10.0) ** -0.6)
+    sizes = np.diff(np.round(stays * shares / shares[-1]).astype(int), prepend=0)
+    return _generate(_DEMO_SCALE, 0, sizes, stride=1.5)
+
+
+def _generate(scale: float, seed: int, sizes: np.ndarray, stride: float = 0.3) -> Generated:
+    """Cities have these `sizes` in training stays, and a `stride` is a share of the largest."""
     rng = np.random.default_rng(seed)
     train_lengths = _trip_lengths(rng, _TRAIN_TRIPS, _TRAIN_STAYS, scale, shortest=1)
     test_lengths = _trip_lengths(rng, _TEST_TRIPS, _TEST_STAYS, scale, shortest=4)
@@ -112,12 +128,12 @@ def generate(scale: float = 1.0, seed: int = 0) -> Generated:
     train_size, starts = int(train_lengths.sum()), np.cumsum(lengths) - lengths
     trip = np.repeat(np.arange(len(lengths)), lengths)
 
-    city_sizes = rng.permutation(_city_sizes(round(_CITIES * scale), train_size, scale))
+    city_sizes = rng.permutation(sizes)
     nights = _nights(rng, len(trip))
     variety = min(scale, 1) ** 0.5  # A smaller world has fewer countries and affiliates.
     country_shares = _shares((0.12, 0.10, 0.09), round(_COUNTRIES * variety), exponent=2.2)
     borders = np.cumsum(country_shares)[:-1]
-    places = _walk(rng, lengths, nights, borders, stride=0.3 * city_sizes.max() / train_size)
+    places = _walk(rng, lengths, nights, borders, stride * city_sizes.max() / train_size)
     city = _cut_into_cities(places, city_sizes)
     city_centres = (np.cumsum(city_sizes) - city_sizes / 2) / train_size
     country = _country_of_cities(rng, city_centres, borders)[city]

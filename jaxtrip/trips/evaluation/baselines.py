@@ -7,7 +7,13 @@ from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.numerics.metrics import MISS, sparse_ranks
 from jaxtrip.core.numerics.sparse import normalize_rows, product_sizes, row_blocks, top_per_row
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.io.limits import TRIP_STAYS
+from jaxtrip.trips.inputs.histories import Histories
+from jaxtrip.trips.inputs.places import PlaceTable
+from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
+from jaxtrip.trips.reranking.featurizer import offered_with
 
 _RECENCY_DECAY = 0.8
 _NEIGHBOURS, _TRIPS_SAMPLED_PER_ITEM = 100, 500
@@ -82,8 +88,52 @@ def baseline_ranks(
     for rows in row_blocks(_entries_needed(counts, stays, k, quick)):
         prefixes = stays[rows]
         for name, score in baselines.items():
-            ranks[name][rows] = _ranks(score(prefixes), targets[rows], counts, k)
+            ranks[name][rows] = _ranks(score(prefixes), targets[rows], counts, k, counts.stays > 0)
     return ranks
+
+
+def user_history(histories: Histories, prefixes: Prefixes, item_count: int) -> csr_array:
+    """The user's own successors of their last item, and then their own visits."""
+    past = histories.past(prefixes)
+    items, last = histories.items[past.stay], histories.items[histories.latest(prefixes)]
+    follows = (past.earlier > 0) & (histories.items[past.stay - 1] == last[past.prefix])
+    follows &= (last != UNKNOWN)[past.prefix]
+    weights = past.weight * (1 + follows * float(TRIP_STAYS))
+    return csr_array((weights, (past.prefix, items)), shape=(len(prefixes), item_count))
+
+
+def nearest(places: PlaceTable, last_items: np.ndarray, k: int) -> csr_array:
+    """The places by their distance from the last one, which comes first itself."""
+    items = places.nearest(last_items, k)
+    rows, ranks = np.nonzero(items)
+    shape = len(items), len(places.is_listed)
+    return csr_array(((k - ranks).astype(float), (rows, items[rows, ranks])), shape=shape)
+
+
+def traveller_ranks(
+    counts: CountTables,
+    histories: Histories | None,
+    places: PlaceTable | None,
+    prefixes: Prefixes,
+    items: np.ndarray,
+    targets: np.ndarray,
+    k: int,
+) -> dict[str, np.ndarray]:
+    """Like `baseline_ranks`, for those that need users or coordinates. `items` are the stays'."""
+    baselines: dict[str, Callable[[Prefixes], csr_array]] = {}
+    if histories is not None:
+        baselines["user_history"] = lambda some: user_history(histories, some, counts.item_count)
+    if places is not None and places.points is not None:
+        last = np.append(items, UNKNOWN)
+        baselines["nearest"] = lambda some: nearest(places, last[some.last], k)
+    is_offered = offered_with(places, counts.stays)
+    chunks = list(row_blocks(np.full(len(targets), 1000)))
+    return {
+        name: np.concatenate(
+            [_ranks(score(prefixes[rows]), targets[rows], counts, k, is_offered) for rows in chunks]
+        )
+        for name, score in baselines.items()
+    }
 
 
 def _entries_needed(counts: CountTables, stays: PrefixStays, k: int, quick: bool) -> np.ndarray:
@@ -97,8 +147,10 @@ def _entries_needed(counts: CountTables, stays: PrefixStays, k: int, quick: bool
     return product_sizes(given, sizes, sizes.sum()) + stays.lengths + k
 
 
-def _ranks(scores: csr_array, targets: np.ndarray, counts: CountTables, k: int) -> np.ndarray:
-    """By score and then by popularity. An item that was never trained on is not offered."""
-    scores.data[counts.stays[scores.indices] == 0] = -1
+def _ranks(
+    scores: csr_array, targets: np.ndarray, counts: CountTables, k: int, is_offered: np.ndarray
+) -> np.ndarray:
+    """By score and then by popularity."""
+    scores.data[~is_offered[scores.indices]] = -1
     ranks = sparse_ranks(scores, targets, counts.popularity_rank, counts.popularity_rank[targets])
-    return np.where((ranks <= k) & (counts.stays[targets] > 0), ranks, MISS)
+    return np.where((ranks <= k) & is_offered[targets], ranks, MISS)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from jaxtrip.core.numerics.sparse import top_per_row
 from jaxtrip.core.progress import log
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.one_trip import OneTrip
+from jaxtrip.data.places import NAME, REGION, Places
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import FOLDS
 from jaxtrip.trips.inference.scoring import FoldModel
@@ -18,10 +20,12 @@ from jaxtrip.trips.inputs.encoding import Vocabularies, encode, set_ends_trip
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds
 from jaxtrip.trips.inputs.implied import implied_codes
+from jaxtrip.trips.inputs.places import PlaceTable
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.reranking.features import CountFeaturizer
+from jaxtrip.trips.reranking.featurizer import Featurizer, offered_with
 from jaxtrip.trips.reranking.pruned import PrunedCounts
 from jaxtrip.trips.workdir import Workdir
 
@@ -71,10 +75,28 @@ class Ensemble:
         """The workdir's, read once."""
         return self.workdir.stay_table()
 
+    @functools.cached_property
+    def places(self) -> Places | None:
+        """Likewise."""
+        return self.workdir.places()
+
+    @functools.cached_property
+    def place_table(self) -> PlaceTable | None:
+        """The places by item code."""
+        features = self.workdir.features
+        return PlaceTable.of(self.places, features, self.vocabularies) if self.places else None
+
+    def count_tables(self, folds: Sequence[int]) -> CountTables:
+        """Over the trips that any of `folds` trained on."""
+        return CountTables(self.stay_table, folds, len(self.vocabularies[ITEM]))
+
     def encode(self, stays: Stays | OneTrip, prefixes: Prefixes) -> np.ndarray:
         """The codes of stays whose `prefixes` go on, with what follows from each item filled in."""
         features = self.workdir.features
-        codes = encode(features, stays, self.vocabularies)
+        of_items = self.place_table.categories if self.place_table else None
+        codes = encode(features, stays, self.vocabularies, of_items=of_items)
+        if isinstance(stays, Stays) and not stays.schema.is_challenge:
+            set_ends_trip(features, codes, self.vocabularies, np.flatnonzero(stays.concealed), None)
         set_ends_trip(
             features, codes, self.vocabularies, prefixes.last[prefixes.lengths > 0], False
         )
@@ -88,17 +110,23 @@ class Ensemble:
         return codes
 
     def items(self) -> pd.DataFrame:
-        """By id, each item's stays in the data and its commonest region, if it has one."""
-        counts, region_field = (
-            CountTables(self.stay_table, [REFIT_FOLD]),
-            self.workdir.features.region,
-        )
+        """By id, each item's stays in the data, its commonest region, and any name."""
+        counts, region_field = self.count_tables([REFIT_FOLD]), self.workdir.features.region
         regions = pd.Series([None] * counts.item_count, dtype=object)
         if region_field:
             commonest = top_per_row(counts.by_region[1:].T, 1).tocoo()
             regions.iloc[commonest.row] = self.vocabularies[region_field].decode(commonest.col + 1)
         table = pd.DataFrame({"stays": counts.stays, "region": regions})
-        return table[1:].set_axis(self.vocabularies[ITEM].values.rename("id"))
+        table = table[1:].set_axis(self.vocabularies[ITEM].values.rename("id"))
+        listed = self.places.frame.reindex(table.index) if self.places else table[[]]
+        if REGION in listed:
+            table["region"] = table["region"].fillna(listed[REGION])
+        return table.join(listed.filter([NAME]))
+
+    def names(self) -> dict[str, str]:
+        """The names that the places have, by id."""
+        frame = self.places.frame if self.places else pd.DataFrame()
+        return dict(frame[NAME].dropna().reset_index().to_numpy()) if NAME in frame else {}
 
     def models(self) -> list[FoldModel]:
         """Loads each model's weights."""
@@ -112,14 +140,16 @@ class Ensemble:
                 raise JaxtripError(f"{run.path} is damaged: its vocabularies and weights differ")
             if weights.reranker is not None:
                 counts = self._pruned_counts(member, fold)
-                featurizer = CountFeaturizer(counts, run.features, self.vocabularies)
+                by_counts = CountFeaturizer(counts, run.features, self.vocabularies)
+                is_offered = offered_with(self.place_table, weights.counts[ITEM])
+                featurizer = Featurizer(by_counts, is_offered, self.place_table, weights.traveller)
             models.append(FoldModel(module, weights, featurizer))
         return models
 
     @functools.cached_property
     def _implied_codes(self) -> dict[str, np.ndarray]:
-        features = self.workdir.features
-        return {name: implied_codes(features, name, self.stay_table) for name in features.implied}
+        features, count = self.workdir.features, len(self.vocabularies[ITEM])
+        return {n: implied_codes(features, n, self.stay_table, count) for n in features.implied}
 
     def _pruned_counts(self, member: int | Refit, fold: int) -> PrunedCounts:
         try:
@@ -129,7 +159,7 @@ class Ensemble:
                 "%s has no stored counts, so it loads slowly until it is trained again",
                 describe_folds([member]),
             )
-            return PrunedCounts.of(CountTables(self.stay_table, [fold]))
+            return PrunedCounts.of(self.count_tables([fold]))
 
     def __str__(self) -> str:
         folds = describe_folds(self.folds)

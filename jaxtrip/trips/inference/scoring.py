@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxtrip.core.numerics.topk import query_chunk_size, top_k
 from jaxtrip.trips.inputs import packing
-from jaxtrip.trips.inputs.encoding import BLANK, EncodedStays
+from jaxtrip.trips.inputs.dataset import EncodedStays
+from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
 from jaxtrip.trips.inputs.prefixes import Prefixes
@@ -27,9 +28,12 @@ from jaxtrip.trips.model.weights import (
     output_table,
 )
 from jaxtrip.trips.reranking import network as reranker
-from jaxtrip.trips.reranking.features import CandidateFeatures, CountFeaturizer
+from jaxtrip.trips.reranking.features import CandidateFeatures
+from jaxtrip.trips.reranking.featurizer import Featurizer
 
 _SLOTS_PER_DISPATCH = 8192
+_SHARE_OF_ALIKE = 0.3
+"""A place that was not trained on gets this much of the mean probability of those most like it."""
 
 
 class TopK(NamedTuple):
@@ -44,7 +48,7 @@ class FoldModel(NamedTuple):
 
     module: ManyToManyRNN
     weights: Weights
-    featurizer: CountFeaturizer | None = None
+    featurizer: Featurizer | None = None
     """Makes the inputs of the reranker, if it has one."""
 
 
@@ -142,14 +146,16 @@ class Scorer:
         indices = rows.sequence.ravel()[slots]
         on_device = {
             features: jax.device_put((codes[current], codes[following], rows.position, slots))
-            for features, codes in stays.items()
+            for features, codes in stays.codes.items()
         }
         decoder_inputs = [
             _encode(module, weights, *on_device[module.features])
             for module, weights, _ in self._models
         ]
         counted = [
-            featurizer(prefixes[indices], stays[module.features]) if featurizer else None
+            featurizer(prefixes[indices], stays.codes[module.features], stays.histories)
+            if featurizer
+            else None
             for module, _, featurizer in self._models
         ]
         return _EncodedBatch(indices, int(is_last.sum()), decoder_inputs, counted)
@@ -182,17 +188,28 @@ class _Decoder(NamedTuple):
     offered: Bool[Array, " item"]
     item_stays: Int[Array, " item"]
     reranker: Params | None
+    alike: tuple[Int[Array, " new"], Int[Array, "new alike"]] | None
+    """The places that it was not trained on, and those most like each."""
 
     @classmethod
     def of(cls, model: FoldModel) -> "_Decoder":
-        params, counts, reranker_params = model.weights
-        table = output_table(model.module, params)
-        return cls(table, offered_items(counts), jnp.asarray(counts[ITEM]), reranker_params)
+        weights, featurizer, alike = model.weights, model.featurizer, None
+        offered, item_stays = offered_items(weights.counts), jnp.asarray(weights.counts[ITEM])
+        if featurizer and featurizer.places:
+            alike = jax.device_put(featurizer.places.alike(np.asarray(offered)))
+            offered = jnp.asarray(featurizer.is_offered)
+        table = output_table(model.module, weights.params)
+        return cls(table, offered, item_stays, weights.reranker, alike)
 
     def softmax(self, inputs: DecoderInputs) -> Float[Array, "prefix item"]:
         logits = jnp.einsum("qw,iw->qi", inputs.queries, self.table, precision="highest")
         logits = shift_visited(logits, inputs)
-        return jax.nn.softmax(jnp.where(self.offered[None], logits, -jnp.inf))
+        probabilities = jax.nn.softmax(jnp.where(self.item_stays[None] > 0, logits, -jnp.inf))
+        if self.alike is None:
+            return probabilities
+        new, alike = self.alike
+        imputed = _SHARE_OF_ALIKE * probabilities[:, alike].mean(axis=-1)
+        return probabilities.at[:, new].set(imputed) / (1 + imputed.sum(axis=1, keepdims=True))
 
     def probabilities(
         self, inputs: DecoderInputs, counted: CandidateFeatures | None
@@ -200,8 +217,7 @@ class _Decoder(NamedTuple):
         plain = self.softmax(inputs)
         if counted is None or self.reranker is None:
             return plain
-        candidates = reranker.gather_inputs(counted, plain, self.item_stays)
-        return reranker.rerank(self.reranker, candidates, plain)
+        return reranker.rerank(self.reranker, counted, plain, self.item_stays)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,19 +13,24 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS, SESSIONS, Schema
+from jaxtrip.data.places import Places
+from jaxtrip.data.schema import Columns, Schema
 from jaxtrip.data.stays import Stays, read_stays
 from jaxtrip.trips.config import Config
-from jaxtrip.trips.inputs.encoding import (
-    BLANK,
-    EncodedStays,
-    Vocabularies,
-    encode,
-    fit_vocabularies,
-)
-from jaxtrip.trips.inputs.features import FeatureSet, features_for
+from jaxtrip.trips.inputs.encoding import BLANK, Vocabularies, encode, fit_vocabularies
+from jaxtrip.trips.inputs.features import ITEM, FeatureSet, features_for
 from jaxtrip.trips.inputs.folds import assign_folds
+from jaxtrip.trips.inputs.histories import Histories
 from jaxtrip.trips.inputs.implied import column_of, with_implied_fields
+from jaxtrip.trips.inputs.places import PlaceTable
+
+
+class EncodedStays(NamedTuple):
+    """One table of stays, as a `Scorer` takes it."""
+
+    codes: Mapping[FeatureSet, np.ndarray]
+    """As each of an ensemble's feature sets encodes it."""
+    histories: Histories | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +44,9 @@ class Dataset:
     """[stay + 1, field], as `encode` gives them."""
     folds: np.ndarray
     """The fold that holds each trip out."""
+    histories: Histories | None = None
+    places: Places | None = None
+    place_table: PlaceTable | None = None
 
     @property
     def items(self) -> np.ndarray:
@@ -46,7 +56,7 @@ class Dataset:
     @property
     def encoded(self) -> EncodedStays:
         """The codes, as a `Scorer` takes them."""
-        return {self.features: self.codes}
+        return EncodedStays({self.features: self.codes}, self.histories)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -85,38 +95,57 @@ class Dataset:
         )
 
 
-def load_dataset(
+def load_dataset(data: Source, config: Config, columns: Columns | None = None) -> Dataset:
+    """Reads the training trips, and makes them a dataset."""
+    return make_dataset(read_training(data, columns), data, config)
+
+
+def read_training(
+    data: Source, columns: Columns | Schema | None, conventions: Conventions | None = None
+) -> Stays:
+    """The table, or the training file of the challenge's folder."""
+    return read_stays(challenge.file_or_part(data, challenge.TRAIN), columns, conventions)
+
+
+def make_dataset(
+    whole: Stays,
     data: Source,
     config: Config,
-    schema: Schema | None = None,
-    conventions: Conventions | None = None,
+    places: Places | None = None,
+    features: FeatureSet | None = None,
     known: Vocabularies | None = None,
 ) -> Dataset:
-    """Reads the training trips. Values that are `known` keep their codes.
+    """From the stays of `data`. A stored run's `features` are kept, and so are `known` codes.
 
     From a challenge folder, the visible part of each test trip joins every fold's training trips.
     """
-    usual = [BOOKINGS_WITH_USERS if config.earlier_trips else BOOKINGS, SESSIONS]
-    whole = read_stays(challenge.file_or_part(data, challenge.TRAIN), schema or usual, conventions)
     log.info("%s", whole.reading)
     report_count(whole.concealed.sum(), "set aside %s concealed stays")
     train_rows = len(whole)
     # Only the challenge's test trips conceal their targets. Any other log's would leak, and under
     # a split by time so would these.
-    may_add_test = whole.schema.is_bookings and config.split == "folds"
+    may_add_test = whole.schema.is_challenge and config.split != "time"
     if may_add_test and (test_file := challenge.find_part(data, challenge.TEST)):
         whole = whole.followed_by(read_stays(test_file, whole.schema, whole.conventions()))
     has_target = np.add.reduceat(~whole.concealed, whole.starts, dtype=np.int32) >= 2
-    report_count(np.count_nonzero(~has_target), "set aside %s trips with fewer than two stays")
+    use = ", except as their users' history" if whole.schema.user and config.count_prior else ""
+    report_count(
+        np.count_nonzero(~has_target), f"set aside %s trips with fewer than two stays{use}"
+    )
     kept = ~whole.concealed & np.repeat(has_target, whole.lengths)
     stays = whole.select(kept)
     # A test trip's last visible stay does not end it, so it would distort validation.
     is_train_trip = whole.starts < train_rows
     folds = assign_folds(stays, is_train_trip[has_target], config)
-    features = features_for(stays.schema, config)
-    vocabularies = fit_vocabularies(features, stays, known)
+    is_new = features is None
+    features = features or features_for(stays.schema, config, whole.instants is not None, places)
+    vocabularies = fit_vocabularies(features, stays, known, places)
+    table = PlaceTable.of(places, features, vocabularies) if places else None
     # The whole table is encoded, because a stay's features may depend on one that is not kept.
-    codes = encode(features, whole, vocabularies, kept)
-    if not stays.schema.is_bookings:
+    codes = encode(features, whole, vocabularies, kept, table.categories if table else None)
+    if is_new and not stays.schema.is_challenge:
         features = with_implied_fields(features, codes[:BLANK])
-    return Dataset(stays, features, vocabularies, codes, folds)
+    histories = None
+    if features.knows_traveller:
+        histories = Histories.of(whole, vocabularies[ITEM].encode(whole.items)).select(kept)
+    return Dataset(stays, features, vocabularies, codes, folds, histories, places, table)

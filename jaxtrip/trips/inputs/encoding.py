@@ -8,8 +8,9 @@ import pandas as pd
 
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.one_trip import OneTrip
+from jaxtrip.data.places import Places
 from jaxtrip.data.stays import Stays
-from jaxtrip.trips.inputs.features import ENDS_TRIP, FeatureSet, Field, FieldKind
+from jaxtrip.trips.inputs.features import ENDS_TRIP, INSTANT, ITEM, FeatureSet, Field, FieldKind
 
 BLANK = -1
 """The index of the last row of `encode`: a stay of which nothing is known."""
@@ -19,19 +20,20 @@ _THURSDAY = 3
 """The weekday of 1 January 1970."""
 
 Vocabularies = Mapping[str, Vocabulary]
-EncodedStays = Mapping[FeatureSet, np.ndarray]
-"""One table of stays, as each of an ensemble's feature sets encodes it."""
 _AnyStays = Stays | OneTrip
 _ALL = slice(None)
 
 
 def fit_vocabularies(
-    features: FeatureSet, stays: Stays, known: Vocabularies | None = None
+    features: FeatureSet,
+    stays: Stays,
+    known: Vocabularies | None = None,
+    places: Places | None = None,
 ) -> Vocabularies:
     """Each field's values. New ones come after the `known` ones, and known bins are kept."""
     vocabularies = {}
     for field in features.fields:
-        fitted, earlier = _fit_field(field, stays), (known or {}).get(field.name)
+        fitted, earlier = _fit_field(field, stays, places), (known or {}).get(field.name)
         if earlier is None:
             vocabularies[field.name] = fitted
         elif field.kind == "quantile":
@@ -46,12 +48,19 @@ def encode(
     stays: _AnyStays,
     vocabularies: Vocabularies,
     kept: np.ndarray | None = None,
+    of_items: Mapping[str, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The codes of all stays or of the `kept` ones, [stay + 1, field]. The extra row is `BLANK`."""
+    """The codes of all stays or of the `kept` ones, [stay + 1, field]. The extra row is `BLANK`.
+
+    `of_items` has each item's code of the fields that are columns of the places.
+    """
     rows, count = (_ALL, len(stays)) if kept is None else (kept, kept.sum())
     codes = np.full((count + 1, len(features.fields)), UNKNOWN, np.int32)
     for column, field in enumerate(features.fields):
-        codes[:BLANK, column] = _encode_field(field, stays, vocabularies[field.name])[rows]
+        if of_items and field.name in of_items:
+            codes[:, column] = of_items[field.name][codes[:, 0]]
+        else:
+            codes[:BLANK, column] = _encode_field(field, stays, vocabularies[field.name])[rows]
     return codes
 
 
@@ -98,6 +107,12 @@ def _days_since_previous(stays: _AnyStays, previous: np.ndarray, day: np.ndarray
     return days
 
 
+def _pause(stays: _AnyStays, time: np.ndarray) -> np.ndarray:
+    """Since the step before, as the power of two of its minutes."""
+    minutes = np.append(np.nan, np.diff(time) / np.timedelta64(1, "m"))
+    return np.floor(np.log2(1 + np.where(stays.positions == 0, np.nan, np.maximum(minutes, 0))))
+
+
 def _ends_trip(stays: _AnyStays) -> np.ndarray:
     next_positions = np.append(stays.positions[1:], 0)
     return (next_positions == 0).astype(float)
@@ -105,6 +120,8 @@ def _ends_trip(stays: _AnyStays) -> np.ndarray:
 
 _NUMERIC_KINDS: dict[FieldKind, Callable[..., np.ndarray]] = {
     "quantile": lambda stays, number: number,
+    "hour": lambda stays, time: _since_1970(time, "h") % 24,
+    "pause": _pause,
     "weekday": lambda stays, day: (_since_1970(day, "D") + _THURSDAY) % 7,
     "month": lambda stays, day: _since_1970(day, "M") % 12 + 1,
     "year": lambda stays, day: _since_1970(day, "Y") + 1970,
@@ -119,7 +136,9 @@ _NUMERIC_KINDS: dict[FieldKind, Callable[..., np.ndarray]] = {
 def _numbers(field: Field, stays: _AnyStays) -> tuple[np.ndarray, np.ndarray | slice]:
     """The field's numbers, and each stay's index in them. Distinct ones save most of the time."""
     compute = functools.partial(_NUMERIC_KINDS[field.kind], stays)
-    columns = [np.asarray(stays.frame[name]) for name in field.columns]
+    columns = [
+        instants(stays) if n == INSTANT else np.asarray(stays.frame[n]) for n in field.columns
+    ]
     if isinstance(stays, OneTrip) or field.kind == "quantile":
         return compute(*columns), _ALL
     if field.kind in ("weekday", "month", "year"):
@@ -127,6 +146,13 @@ def _numbers(field: Field, stays: _AnyStays) -> tuple[np.ndarray, np.ndarray | s
         return compute(days), of_stay
     of_stay, numbers = pd.factorize(compute(*columns), use_na_sentinel=False, size_hint=1000)
     return numbers, of_stay
+
+
+def instants(stays: _AnyStays) -> np.ndarray:
+    """When each stay began, or NaT."""
+    if stays.instants is None:
+        return np.full(len(stays), np.datetime64("NaT", "s"))
+    return np.asarray(stays.instants)
 
 
 def _texts(field: Field, stays: Stays) -> pd.Series:
@@ -159,7 +185,11 @@ def _quantiles(numbers: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.sort(numbers)[np.arange(count) * len(numbers) // count])
 
 
-def _fit_field(field: Field, stays: Stays) -> Vocabulary:
+def _fit_field(field: Field, stays: Stays, places: Places | None) -> Vocabulary:
+    if places and field.kind == "place":
+        return Vocabulary.fit(places.frame[field.columns[0]])
+    if places and field.name == ITEM:
+        return Vocabulary.fit(stays.items).extended(places.frame.index)
     if field.kind not in _NUMERIC_KINDS:
         return Vocabulary.fit(_texts(field, stays))
     numbers, _ = _numbers(field, stays)

@@ -11,15 +11,28 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.data.schema import Schema
+from jaxtrip.data.places import REGION, Places
+from jaxtrip.data.schema import BOOKINGS, Schema
 from jaxtrip.trips.config import Config
 
 ITEM, ENDS_TRIP = "item", "ends_trip"
+INSTANT = "(instant)"
+"""As a field's column, the time by which a log is ordered."""
+_PAPER_TEXTS = {
+    "hotel_country": ("hotel_country", 25),
+    "booker_country": ("booker_country", 25),
+    "affiliate_id": ("affiliate", 25),
+    "device_class": ("device", 5),
+}
+"""The name and width of the field of each of the challenge's categories."""
 
 FieldKind = Literal[
     "text",
     "earlier_trip",
+    "place",
     "quantile",
+    "hour",
+    "pause",
     "weekday",
     "month",
     "year",
@@ -28,7 +41,10 @@ FieldKind = Literal[
     "days_between",
     "days_since_previous",
 ]
-"""How a field's value follows from its columns. `encoding.py` has a function for each."""
+"""How a field's value follows from its columns. `encoding.py` has a function for each.
+
+A "place" is a column of the places, and only runs of format 1 have an "earlier_trip".
+"""
 
 _Codes = TypeVar("_Codes", np.ndarray, Array)
 
@@ -59,6 +75,8 @@ class FeatureSet:
     """The field that says where an item is, if one does."""
     implied: tuple[str, ...] = ()
     """The fields that follow from the item. Where a request lacks one, it is filled in."""
+    knows_traveller: bool = False
+    """Whether the reranker reads users' histories or the places."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -80,76 +98,78 @@ class FeatureSet:
         return codes[..., self.index(self.region)]
 
 
-PAPER_FEATURES = FeatureSet(
-    fields=(
-        Field(ITEM, "text", ("city_id",)),
-        Field("hotel_country", "text", ("hotel_country",), 25),
-        Field("booker_country", "text", ("booker_country",), 25),
-        Field("affiliate", "text", ("affiliate_id",), 25),
-        Field("device", "text", ("device_class",), 5),
-        Field("weekday", "weekday", ("checkin",), 10),
-        Field("month", "month", ("checkin",), 10),
-        Field("year", "year", ("checkin",), 10),
-        Field("nights", "days_between", ("checkin", "checkout"), 10),
-        Field("gap", "days_since_previous", ("checkout", "checkin"), 10),
-    ),
-    current=(
-        ITEM,
-        "hotel_country",
-        "booker_country",
-        "affiliate",
-        "device",
-        "weekday",
-        "month",
-        "year",
-        "nights",
-    ),
-    following=("gap", "weekday", "nights", "booker_country", "affiliate"),
-    region="hotel_country",
-    implied=("hotel_country",),
-)
-
-
-def features_for(schema: Schema, config: Config) -> FeatureSet:
-    """The paper's features and any further ones for bookings, or the named columns of a log."""
-    return _booking_features(config) if schema.is_bookings else _log_features(schema)
-
-
-def _booking_features(config: Config) -> FeatureSet:
-    of_next_stay, of_current_stay = [], []
-    if config.ends_trip:
-        of_next_stay.append(Field(ENDS_TRIP, "ends_trip", (), 10))
-    if config.calendar:
-        of_next_stay.append(Field("checkout_weekday", "weekday", ("checkout",), 10))
-        of_next_stay.append(Field("trip_days", "days_since_first", ("checkin",), 10))
-    if config.earlier_trips:
-        when = ("user_id", "checkin", "checkout")
-        of_current_stay.append(Field("earlier_city", "earlier_trip", ("city_id", *when), 25))
-        of_current_stay.append(
-            Field("earlier_country", "earlier_trip", ("hotel_country", *when), 10)
-        )
-    return dataclasses.replace(
-        PAPER_FEATURES,
-        fields=(*PAPER_FEATURES.fields, *of_next_stay, *of_current_stay),
-        current=(*PAPER_FEATURES.current, *(field.name for field in of_current_stay)),
-        following=(*PAPER_FEATURES.following, *(field.name for field in of_next_stay)),
+def features_for(
+    schema: Schema, config: Config, has_instants: bool = False, places: Places | None = None
+) -> FeatureSet:
+    """The item, each further column, and what follows from the dates, times and places."""
+    item, named = Field(ITEM, "text", (schema.item,)), _named_fields(schema)
+    known = [field for field in named if field.columns[0] in schema.known_next]
+    if schema.is_bookings:
+        of_dates, current, following = _booking_fields(schema)
+        following += [*known, *(further := _further_booking_fields(schema, config))]
+        fields = [item, *named, *of_dates, *further]
+    else:
+        current = _time_fields() if has_instants else []
+        following = [*known, *(current if schema.order in schema.known_next else [])]
+        fields = [item, *named, *current]
+    categories = places.categories if places else []
+    of_places = [Field(f"place_{n}", "place", (name,), 16) for n, name in enumerate(categories)]
+    region = named[0].name if schema.region else None
+    return FeatureSet(
+        fields=(*fields, *of_places),
+        current=tuple(field.name for field in (item, *named, *current, *of_places)),
+        following=tuple(field.name for field in following),
+        region=region or next((f.name for f in of_places if f.columns == (REGION,)), None),
+        implied=(region,) if region else (),
+        knows_traveller=config.count_prior and bool(schema.user or places),
     )
 
 
-def _log_features(schema: Schema) -> FeatureSet:
-    extra: list[Field] = []
+def _named_fields(schema: Schema) -> list[Field]:
+    fields: list[Field] = []
 
     def add(kind: FieldKind, column: str, width: int) -> None:
         # Numbered, since a field's name is a key in checkpoints and a column's may be anything.
-        extra.append(Field(f"{kind}_{len(extra)}", kind, (column,), width))
+        name = f"{kind}_{len(fields)}"
+        if kind == "text" and schema.is_bookings:
+            name, width = _PAPER_TEXTS.get(column, (name, width))
+        fields.append(Field(name, kind, (column,), width))
 
-    for column in schema.categories:
+    for column in schema.texts:
         add("text", column, 25)
     for column in schema.numbers:
         add("quantile", column, 10)
     for column in schema.dates:
         add("weekday", column, 10)
         add("month", column, 10)
-    fields = (Field(ITEM, "text", (schema.item,)), *extra)
-    following = tuple(field.name for field in extra if field.columns[0] in schema.known_next)
-    return FeatureSet(fields, tuple(field.name for field in fields), following)
+    return fields
+
+
+def _booking_fields(schema: Schema) -> tuple[list[Field], list[Field], list[Field]]:
+    """The paper's fields of the dates: all, those of the current stay, and those of the next."""
+    start, end = schema.stay_dates[0], schema.stay_dates[-1]
+    kinds: tuple[FieldKind, ...] = "weekday", "month", "year"
+    weekday, *calendar = (Field(kind, kind, (start,), 10) for kind in kinds)
+    nights = [Field("nights", "days_between", (start, end), 10)] if schema.checkout else []
+    gap = Field("gap", "days_since_previous", (end, start), 10)
+    current = [weekday, *calendar, *nights]
+    return [*current, gap], current, [gap, weekday, *nights]
+
+
+def _further_booking_fields(schema: Schema, config: Config) -> list[Field]:
+    fields = []
+    if config.ends_trip:
+        fields.append(Field(ENDS_TRIP, "ends_trip", (), 10))
+    if config.calendar:
+        fields.append(Field("checkout_weekday", "weekday", schema.stay_dates[-1:], 10))
+        fields.append(Field("trip_days", "days_since_first", schema.stay_dates[:1], 10))
+    return fields
+
+
+def _time_fields() -> list[Field]:
+    kinds: tuple[FieldKind, ...] = "hour", "weekday", "pause"
+    return [Field(kind, kind, (INSTANT,), 10) for kind in kinds]
+
+
+PAPER_FEATURES = features_for(BOOKINGS, Config())
+"""The paper's 14: the challenge's columns in those roles."""

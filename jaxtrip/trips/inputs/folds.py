@@ -33,7 +33,7 @@ def assign_folds(stays: Stays, eligible: np.ndarray, config: Config, kind: str =
             f"and the data has {eligible.sum()}"
         )
     folds, trips = np.full(len(eligible), NEVER_HELD_OUT, np.int8), np.flatnonzero(eligible)
-    if config.split == "folds":
+    if config.split != "time":
         folds[trips] = stratified_folds(stays.lengths[trips], config.seed)
     else:
         by_time = trips[np.argsort(_end_times(stays)[trips], kind="stable")]

@@ -14,12 +14,16 @@ _AGREEMENT = 0.95
 
 
 def with_implied_fields(features: FeatureSet, codes: np.ndarray) -> FeatureSet:
-    """Names the fields of a session log that follow from the item in these encoded stays."""
-    items, implied = codes[:, 0], []
+    """Names the fields that follow from the item in these encoded stays."""
+    items, implied = codes[:, 0], list(features.implied)
     item_count = np.count_nonzero(np.bincount(items))
     for field, values in zip(features.fields, codes.T, strict=True):
         # One that is known of the next stay would give a target away, were it filled in.
-        if field.kind in ("text", "quantile") and field.name not in (ITEM, *features.following):
+        if field.kind in ("text", "quantile") and field.name not in (
+            ITEM,
+            *implied,
+            *features.following,
+        ):
             agreeing = np.count_nonzero(commonest_by_item(items, values)[items] == values)
             if agreeing - item_count > _AGREEMENT * (len(items) - item_count):
                 implied.append(field.name)
@@ -31,10 +35,13 @@ def column_of(features: FeatureSet, name: str) -> str:
     return "region" if name == features.region else name
 
 
-def implied_codes(features: FeatureSet, name: str, stay_table: pd.DataFrame) -> np.ndarray:
+def implied_codes(
+    features: FeatureSet, name: str, stay_table: pd.DataFrame, item_count: int
+) -> np.ndarray:
     """Each item's code of an implied field."""
     values = stay_table[column_of(features, name)].to_numpy()
-    return commonest_by_item(stay_table["item"].to_numpy(), values)
+    commonest = commonest_by_item(stay_table["item"].to_numpy(), values)
+    return np.pad(commonest, (0, item_count - len(commonest)), constant_values=UNKNOWN)
 
 
 def commonest_by_item(items: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.data.stays import Stays
+from jaxtrip.data.stays import USER, Stays
 from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.inputs.encoding import BLANK
 
@@ -57,6 +57,18 @@ def prefixes_before(stays: Stays, rows: np.ndarray) -> Prefixes:
 def final_prefixes(stays: Stays) -> Prefixes:
     """Each trip without its last stay."""
     return prefixes_before(stays, stays.starts + stays.lengths - 1)
+
+
+def is_users_latest(stays: Stays) -> np.ndarray:
+    """Whether each trip is the one that its user was on last. A stranger's is."""
+    if not stays.schema.user or stays.instants is None:
+        raise JaxtripError("latest needs times, and a run that was trained with --user_column")
+    users = np.maximum.reduceat(stays.frame[USER].cat.codes.to_numpy(), stays.starts)
+    times = stays.instants.to_numpy()
+    order = np.lexsort([times[stays.starts], times[stays.starts + stays.lengths - 1], users])
+    is_latest = np.empty(len(users), bool)
+    is_latest[order] = np.diff(users[order].astype(int), append=-1) != 0
+    return is_latest | (users < 0)
 
 
 def open_prefixes(stays: Stays) -> Prefixes:

@@ -89,7 +89,7 @@ def _missing_columns(
     """Masks what a request may lack: some columns of a whole trip, or all but its items."""
     features = model.features
     fields = [features.fields[index] for index in features.indices(features.inputs)]
-    optional = [field for field in fields if field.name not in (ITEM, *features.implied)]
+    optional = [f for f in fields if f.name not in (ITEM, *features.implied) and f.kind != "place"]
     columns = sorted({column for field in optional for column in field.columns})
     needs = np.array([[f in optional and c in f.columns for f in fields] for c in columns], bool)
     needs = needs.reshape(len(columns), len(fields))

@@ -24,16 +24,17 @@ class Weights(NamedTuple):
     params: Params
     counts: FieldCounts
     reranker: Params | None = None
+    traveller: Params | None = None
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, PyTree]) -> "Weights":
         """From the "model" part of a checkpoint."""
-        return cls(stored["params"], stored["counts"], stored.get("prior"))
+        return cls(stored["params"], stored["counts"], stored.get("prior"), stored.get("traveller"))
 
     def to_stored(self) -> dict[str, PyTree]:
         """As the "model" part of a checkpoint."""
-        stored: dict[str, PyTree] = {"params": self.params, "counts": self.counts}
-        return stored if self.reranker is None else stored | {"prior": self.reranker}
+        parts = zip(("params", "counts", "prior", "traveller"), self, strict=True)
+        return {name: part for name, part in parts if part is not None}
 
 
 def init_params(model: ManyToManyRNN, key: Array) -> Params:

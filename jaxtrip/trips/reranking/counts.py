@@ -69,8 +69,9 @@ class PrefixStays:
 class CountTables:
     """Counts over the trips that any of `folds` trained on. Each table is made on first use."""
 
-    def __init__(self, stay_table: pd.DataFrame, folds: Sequence[int]) -> None:
-        self.item_count = stay_table["item"].max() + 1
+    def __init__(self, stay_table: pd.DataFrame, folds: Sequence[int], item_count: int = 0) -> None:
+        """`item_count` is needed where there are places that no stay has."""
+        self.item_count = max(stay_table["item"].max() + 1, item_count)
         self.region_count = stay_table["region"].max() + 1
         trained = stay_table[trained_by(folds, stay_table["fold"].to_numpy())]
         self._items, self._regions = trained["item"].to_numpy(), trained["region"].to_numpy()

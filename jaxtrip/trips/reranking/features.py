@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from jaxtrip.core.numerics.sparse import normalize_rows, ragged_indices, top_per_row
+from jaxtrip.core.numerics.sparse import normalize_rows, padded_rows, top_per_row
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.encoding import Vocabularies, trip_ends
 from jaxtrip.trips.inputs.features import FeatureSet
@@ -17,7 +17,7 @@ from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.reranking.counts import PrefixStays
 from jaxtrip.trips.reranking.pruned import WALK_WIDTH, PrunedCounts
 
-_CANDIDATES = 96
+_CANDIDATES, _CANDIDATES_BESIDE_PROPOSED = 96, 64
 _RECENCY_DECAY = 0.8
 
 
@@ -31,6 +31,10 @@ class CandidateFeatures(NamedTuple):
     prefix_features: np.ndarray
     last_features: np.ndarray
     """Both are [prefix, feature]. The last ones come after the model's own."""
+    traveller_probabilities: np.ndarray | None = None
+    """[prefix, candidate], by the traveller network."""
+    traveller_features: np.ndarray | None = None
+    """[prefix, candidate, feature], of the history and the places."""
 
 
 class CountFeaturizer:
@@ -42,8 +46,10 @@ class CountFeaturizer:
         self._counts, self._features, self._vocabularies = counts, features, vocabularies
         self._trained_on = csr_array(diags_array(np.sign(counts.stays), dtype=np.float32))
 
-    def __call__(self, prefixes: Prefixes, codes: np.ndarray) -> CandidateFeatures:
-        """The candidates and features of prefixes of the encoded stays."""
+    def __call__(
+        self, prefixes: Prefixes, codes: np.ndarray, proposed: np.ndarray | None = None
+    ) -> CandidateFeatures:
+        """For prefixes of the encoded stays. Any `proposed` items are the first candidates."""
         counts = self._counts
         stays, item_count = PrefixStays.of(prefixes, codes, self._features), len(counts.stays)
         ends_trip, goes_on = trip_ends(
@@ -66,15 +72,19 @@ class CountFeaturizer:
             top_per_row(trip @ counts.walk, WALK_WIDTH) @ counts.walk,
             last_region @ counts.in_region,
         ]
-        candidates = top_per_row(sum(count_scores, visits @ self._trained_on), _CANDIDATES)
-        rows, columns = ragged_indices(np.diff(candidates.indptr))
-        items = np.full((len(stays), _CANDIDATES), UNKNOWN, np.int32)
-        items[rows, columns] = candidates.indices
+        total = sum(count_scores, visits @ self._trained_on)
+        count = _CANDIDATES if proposed is None else _CANDIDATES_BESIDE_PROPOSED
+        items = padded_rows(top_per_row(total, count), count)
+        if proposed is not None:
+            is_repeat = (items[..., None] == proposed[:, None]).any(axis=-1)
+            items = np.hstack([proposed, np.where(is_repeat, UNKNOWN, items)])
+        rows, columns = np.nonzero(items)
+        listed = items[rows, columns]
 
         def at_candidates(matrix: csr_array) -> np.ndarray:
             matrix.sort_indices()
             values = np.zeros(items.shape, np.float32)
-            values[rows, columns] = matrix[rows, candidates.indices] if len(rows) else 0
+            values[rows, columns] = matrix[rows, listed] if len(rows) else 0
             return values
 
         is_first, times_visited = at_candidates(first), at_candidates(visits)

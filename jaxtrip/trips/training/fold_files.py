@@ -8,7 +8,6 @@ from jaxtrip.core.progress import log
 from jaxtrip.core.runs.workdir import is_damaged
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds
-from jaxtrip.trips.reranking.counts import CountTables
 from jaxtrip.trips.reranking.pruned import PrunedCounts
 from jaxtrip.trips.training.validation import Validation, ValidationState
 from jaxtrip.trips.workdir import Workdir
@@ -27,7 +26,7 @@ def complete_fold(run: Workdir, dataset: Dataset, fold: int) -> None:
         stored_counts(run, fold)
     if is_damaged(lambda: run.out_of_fold(fold)):
         log.info("fold %d: scoring the baselines", fold)
-        run.save_out_of_fold(fold, validation().out_of_fold(CountTables(run.stay_table(), [fold])))
+        run.save_out_of_fold(fold, validation().out_of_fold(run.count_tables([fold])))
 
 
 def complete_refit(run: Workdir, refit: Refit) -> None:
@@ -44,7 +43,7 @@ def stored_counts(run: Workdir, fold: int | Refit) -> PrunedCounts:
         return run.pruned_counts(fold)
     except DamageError:
         held_out = REFIT_FOLD if isinstance(fold, Refit) else fold
-        counts = PrunedCounts.of(CountTables(run.stay_table(), [held_out]))
+        counts = PrunedCounts.of(run.count_tables([held_out]))
     run.save_pruned_counts(fold, counts)
     return counts
 

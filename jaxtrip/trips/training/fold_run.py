@@ -10,12 +10,14 @@ from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
 from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
 from jaxtrip.trips.inference.scoring import FoldModel, Scorer
+from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit
 from jaxtrip.trips.model.weights import FieldCounts, Weights
 from jaxtrip.trips.reranking.features import CountFeaturizer
+from jaxtrip.trips.reranking.featurizer import Featurizer, offered_with
 from jaxtrip.trips.training.crossval import CrossValidator
 from jaxtrip.trips.training.fold_files import loss_curve, stored_counts
-from jaxtrip.trips.training.reranker_fit import fit_reranker
+from jaxtrip.trips.training.reranker_fit import fit_reranker, fit_traveller
 from jaxtrip.trips.training.step import TrainState
 from jaxtrip.trips.training.validation import RankFunction, Validation, ValidationState
 from jaxtrip.trips.workdir import Workdir
@@ -78,11 +80,14 @@ class FoldRun:
             scorer = Scorer([FoldModel(self._module, weights)])
             return weights, functools.partial(scorer.rank, dataset.encoded)
         counts = stored_counts(self._run, self.fold)
-        featurizer = CountFeaturizer(counts, dataset.features, dataset.vocabularies)
+        is_offered = offered_with(dataset.place_table, weights.counts[ITEM])
+        traveller = fit_traveller(dataset, self.fold, is_offered, self._run.config.seed)
+        by_counts = CountFeaturizer(counts, dataset.features, dataset.vocabularies)
+        featurizer = Featurizer(by_counts, is_offered, dataset.place_table, traveller)
         params, rank = fit_reranker(
             FoldModel(self._module, weights, featurizer), dataset, self.fold
         )
-        return weights._replace(reranker=params), rank
+        return weights._replace(reranker=params, traveller=traveller), rank
 
 
 class RefitRun:
@@ -107,7 +112,9 @@ class RefitRun:
         self._losses = np.append(self._losses, state.loss)
         weights = _finite_weights(state, self._counts, self.fold, epoch)
         if is_last and run.config.count_prior:
-            weights = weights._replace(reranker=run.weights(self._refit.folds[0]).reranker)
+            weights = run.weights(self._refit.folds[0])._replace(
+                params=weights.params, counts=weights.counts
+            )
         parts = {"model": weights.to_stored(), "curve": {"loss": self._losses}}
         if not is_last:
             parts["training"] = state.to_stored()

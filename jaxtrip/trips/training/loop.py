@@ -1,7 +1,6 @@
 """From data and a config to a trained workdir."""
 
 import contextlib
-import dataclasses
 import os
 import re
 import time
@@ -20,34 +19,29 @@ from jaxtrip.core.runs.devices import warn_if_gpu_unused
 from jaxtrip.core.runs.epochs import EpochResult, run_epochs
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.workdir import RUN
-from jaxtrip.core.settings import given_settings
 from jaxtrip.data import challenge
-from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.schema import Columns, named_schema, user_role
+from jaxtrip.data.schema import Columns
 from jaxtrip.trips.config import (
-    Config,
-    Preset,
-    TrainingSizes,
-    refuse_idle,
-    sized_for,
     training_sizes,
 )
-from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
+from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.training.crossval import CrossValidator
 from jaxtrip.trips.training.fold_files import complete_fold, complete_refit
 from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
-from jaxtrip.trips.training.warm_start import WarmStart, load_warm_start, warm_start_config
+from jaxtrip.trips.training.setup import ConfigChoice, set_up
+from jaxtrip.trips.training.warm_start import WarmStart
 from jaxtrip.trips.workdir import Workdir, default_path
 
 
 def train(
     data: Source,
-    config: Config | Preset | None = None,
+    config: ConfigChoice = None,
     *,
     columns: Columns | None = None,
+    places: Source | None = None,
     fold: FoldChoice = 0,
     refit: bool | None = None,
     init_from: PathLike | None = None,
@@ -59,8 +53,11 @@ def train(
 
     Args:
         data: A frame or file of stays, or a folder of the challenge's files.
-        config: The settings, or the name of a preset: "paper" (the default) or "best".
-        columns: Those of a session log, unless they are session_id, step and item_id.
+        config: The settings, or the name of a preset. By default that is "paper" for the
+            challenge's columns and "best" for any others, and a dict changes some of its settings.
+        columns: Those that do not have their usual names.
+        places: A frame or file with each item's id and any of its name, coordinates, region and
+            further categories or numbers.
         fold: Which of the ten folds to train: 3, [0, 1] or "all".
         refit: Whether to then train one model on every trip, which answers in the folds' place.
             By default only if the config has `refit_lone_fold` and just one fold is finished.
@@ -80,29 +77,15 @@ def train(
         >>> best = jaxtrip.train("bookings.csv", "best")  # doctest: +SKIP
     """
     earlier = None if init_from is None else Workdir.open(init_from)
-    given, folds = _as_config(config), parse_folds(fold)
-    config = given
-    if earlier:
-        config = dataclasses.replace(warm_start_config(earlier), **given_settings(given))
-    if config.split == "time" and folds != [0]:
-        raise JaxtripError("a split by time has only fold 0")
-    schema, warm_start = named_schema(columns), None
-    if earlier:
-        dataset, warm_start = load_warm_start(data, config, schema or earlier.schema, earlier)
-    else:
-        dataset = load_dataset(data, config, schema, _conventions(workdir, columns))
-    if workdir is not None and (Path(workdir).expanduser() / RUN).exists():
-        config = _as_stored(config, given, Workdir.open(workdir).config)
-    config = sized_for(config, len(dataset.folds), len(dataset.moves))
+    is_stored = workdir is not None and (Path(workdir).expanduser() / RUN).exists()
+    stored, folds = Workdir.open(workdir) if workdir and is_stored else None, parse_folds(fold)
+    dataset, config, warm_start = set_up(data, config, columns, places, folds, earlier, stored)
 
     inherited = warm_start.inherited if warm_start else None
     if workdir is None:
         workdir = default_path(label or _label_of(data), dataset, config, inherited)
-    path, marks = Path(workdir).expanduser(), source_marks(challenge.tables_in(data))
-    if not (path / RUN).exists():
-        is_bookings, has_next = dataset.stays.schema.is_bookings, bool(dataset.features.following)
-        refuse_idle(given, config, is_bookings=is_bookings, has_next=has_next)
-    run = Workdir.prepare(path, dataset, config, inherited, marks)
+    marks = source_marks([*challenge.tables_in(data), places])
+    run = Workdir.prepare(Path(workdir).expanduser(), dataset, config, inherited, marks)
     with contextlib.ExitStack() as stack:
         with distributed_init(cluster) as process:
             local_folds = folds[process.number :: process.total]
@@ -120,34 +103,6 @@ def train(
     if process.number == 0 and (refit or run.epochs_done(run.refit()) == run.refit().epochs):
         _train_refit(run, dataset, warm_start)
     return Recommender(run.path)
-
-
-def _as_config(config: Config | Preset | None) -> Config:
-    if config is None:
-        return Config()
-    if isinstance(config, str):
-        return Config.preset(config)
-    if not isinstance(config, Config):
-        raise JaxtripError(
-            f'config must be "paper", "best" or a jaxtrip.Config(...), not {config!r:.60}'
-        )
-    return config
-
-
-def _as_stored(config: Config, given: Config, stored: Config) -> Config:
-    """A run that is resumed keeps what was chosen for it, though this version may choose anew."""
-    chosen = [name for name in TrainingSizes._fields if getattr(config, name) is None]
-    if "missing_rate" not in given_settings(given) and not stored.missing_rate:  # Format 1.
-        chosen.append("missing_rate")
-    return dataclasses.replace(config, **{name: getattr(stored, name) for name in chosen})
-
-
-def _conventions(workdir: PathLike | None, columns: Columns | None) -> Conventions:
-    """A run that is resumed reads its data as it did at first."""
-    conventions = Conventions()
-    if workdir is not None and (Path(workdir).expanduser() / RUN).exists():
-        conventions = Workdir.open(workdir).conventions
-    return dataclasses.replace(conventions, roles=user_role(columns))
 
 
 def _train_folds(

@@ -64,7 +64,7 @@ class FoldConstants(NamedTuple):
 def learning_rate_schedule(config: Config, steps_per_epoch: int) -> optax.Schedule:
     """The learning rate by step, counted from 1."""
     epochs, _, peak = training_sizes(config)
-    if config.schedule == "constant":
+    if config.schedule in (None, "constant"):
         return optax.constant_schedule(peak)
     steps = epochs * steps_per_epoch + 1
     return optax.warmup_cosine_decay_schedule(0, peak, steps // _WARM_UP_PARTS, steps)

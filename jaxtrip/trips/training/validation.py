@@ -15,7 +15,7 @@ import pandas as pd
 from jaxtrip.core.numerics import metrics
 from jaxtrip.core.score_tables import MODEL
 from jaxtrip.trips.config import DEFAULT_K
-from jaxtrip.trips.evaluation.baselines import baseline_ranks
+from jaxtrip.trips.evaluation.baselines import baseline_ranks, traveller_ranks
 from jaxtrip.trips.evaluation.report import LIVE
 from jaxtrip.trips.inference.scoring import TopK
 from jaxtrip.trips.inputs.dataset import Dataset
@@ -111,6 +111,10 @@ class Validation:
         quick = len(dataset.stays) > _MAX_STAYS_FOR_SLOW_BASELINES
         stays = PrefixStays.of(self._prefixes, dataset.codes, dataset.features)
         ranks |= baseline_ranks(counts, stays, self._targets, DEFAULT_K, quick)
+        histories, places = dataset.histories if schema.user else None, dataset.place_table
+        ranks |= traveller_ranks(
+            counts, histories, places, self._prefixes, dataset.items, self._targets, DEFAULT_K
+        )
         return pd.DataFrame(
             {
                 schema.trip: dataset.stays.trip_ids[self._trips],

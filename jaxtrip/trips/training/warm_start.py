@@ -10,15 +10,15 @@ import numpy as np
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.places import Places
 from jaxtrip.data.recognition import format_1
 from jaxtrip.data.recognition.chance import NEW
 from jaxtrip.data.recognition.rows import recognise
 from jaxtrip.data.recognition.trace import Trace
-from jaxtrip.data.schema import Schema
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import Config, training_sizes
 from jaxtrip.trips.inference.ensemble import Ensemble
-from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
+from jaxtrip.trips.inputs.dataset import Dataset, make_dataset
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import NEVER_HELD_OUT, assign_folds
 from jaxtrip.trips.model.weights import Params, Weights
@@ -31,7 +31,6 @@ _ARCHITECTURE = (
     "cosine_scale",
     "country_head",
     "direct_paths",
-    "earlier_trips",
     "ends_trip",
     "layers",
     "merge",
@@ -84,23 +83,24 @@ def warm_start_config(earlier: Workdir) -> Config:
 
 
 def load_warm_start(
-    data: Source, config: Config, schema: Schema, earlier: Workdir
+    stays: Stays, data: Source, config: Config, places: Places | None, earlier: Workdir
 ) -> tuple[Dataset, WarmStart]:
-    """Reads the data so that known values keep their codes, and only new trips are held out."""
+    """Encodes the stays of `data` so that known values keep their codes, and only new trips are held out."""
     for name in _ARCHITECTURE:
         if (required := getattr(earlier.config, name)) != getattr(config, name):
             raise JaxtripError(f"to go on from {earlier.path}, {name} must be {required}")
-    if schema != earlier.schema:
+    if stays.schema != earlier.schema:
         raise JaxtripError(f"{earlier.path} was trained on other columns")
     ensemble = Ensemble.of(earlier)
-    conventions = earlier.reading_conventions(ensemble.vocabularies)
-    dataset = load_dataset(data, config, schema, conventions, ensemble.vocabularies)
+    if (places and places.categories) != (ensemble.places and ensemble.places.categories):
+        raise JaxtripError(f"{earlier.path} was trained with other columns of places, or none")
+    dataset = make_dataset(stays, data, config, places, earlier.features, ensemble.vocabularies)
     seen, trace = earlier.training_rows(), Trace.of_stays(dataset.stays)
     is_new_trip = _is_new_trip(dataset.stays, trace, seen)
     new_items = dataset.sizes[0] - len(ensemble.vocabularies[ITEM])
     log.info(f"{is_new_trip.sum():,} trips and {new_items:,} items are new to %s", earlier.path)
     eligible = is_new_trip
-    if config.split == "folds":
+    if config.split != "time":
         eligible = is_new_trip & (dataset.folds != NEVER_HELD_OUT)
     folds = assign_folds(dataset.stays, eligible, config, kind="new ")
 

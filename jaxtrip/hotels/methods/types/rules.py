@@ -48,7 +48,7 @@ class Rule:
         if not all(table.find([column]) for column in self.columns):
             return None
         if len(self.columns) == 2:
-            start, end = date_columns(table, self.columns, required=False).values()
+            start, end = date_columns(table, self.columns).values()
             return (end - start).dt.days.astype(float)
         (column,) = self.columns
         if self.edges:

@@ -10,9 +10,9 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import report_count
 from jaxtrip.data.io.options import current_options
 from jaxtrip.data.io.tables import Table
-from jaxtrip.data.schema import BOOKINGS, Schema
+from jaxtrip.data.schema import Schema
 
-_ZERO, _COUNTRY = "0", "hotel_country"
+_ZERO = "0"
 
 
 def with_concealed_items(table: Table, schema: Schema, frame: pd.DataFrame) -> pd.Series:
@@ -23,7 +23,7 @@ def with_concealed_items(table: Table, schema: Schema, frame: pd.DataFrame) -> p
     is_zero = (items == _ZERO).to_numpy()
     is_concealed = is_zero.copy()
     if current_options().concealed != _ZERO:
-        is_concealed[is_zero] = _look_concealed(table, frame, is_zero)
+        is_concealed[is_zero] = _look_concealed(table, schema, frame, is_zero)
     if (is_concealed == is_zero).all():
         return items.cat.remove_categories([_ZERO])
     cities = np.count_nonzero(is_zero & ~is_concealed)
@@ -31,14 +31,16 @@ def with_concealed_items(table: Table, schema: Schema, frame: pd.DataFrame) -> p
     return items.mask(is_concealed)
 
 
-def _look_concealed(table: Table, frame: pd.DataFrame, is_zero: np.ndarray) -> np.ndarray:
-    trips, days = frame[BOOKINGS.trip], frame[BOOKINGS.dates[0]]
-    countries = frame[_COUNTRY][is_zero]
-    has_country, zeros = countries.notna().to_numpy(), frame[is_zero]
+def _look_concealed(
+    table: Table, schema: Schema, frame: pd.DataFrame, is_zero: np.ndarray
+) -> np.ndarray:
+    trips, days, zeros = frame[schema.trip], frame[schema.checkin], frame[is_zero]
+    countries = zeros[schema.region] if schema.region else pd.Series(None, zeros.index, object)
+    has_country = countries.notna().to_numpy()
     # A row that merely repeats another will be set aside.
-    is_repeat = (zeros.duplicated(BOOKINGS.trip) & ~zeros.duplicated()).to_numpy()
+    is_repeat = (zeros.duplicated(schema.trip) & ~zeros.duplicated()).to_numpy()
     is_last = (days == days.groupby(trips, observed=True).transform("max")).to_numpy()[is_zero]
-    known = table.conventions.vocabularies.get(BOOKINGS.item)
+    known = table.conventions.vocabularies.get(schema.item)
     if known is not None and _ZERO in known:
         return ~has_country & is_last
     if known is not None and not is_repeat.any() and (is_last | ~has_country).all():
@@ -54,6 +56,6 @@ def _look_concealed(table: Table, frame: pd.DataFrame, is_zero: np.ndarray) -> n
     }
     signs = ", ".join(f"{count:,} {sign}" for sign, count in counts.items() if count)
     raise JaxtripError(
-        f"{table.name}: {BOOKINGS.item} 0 may be a city or a concealed stay: of {len(countries):,} "
+        f"{table.name}: {schema.item} 0 may be a city or a concealed stay: of {len(countries):,} "
         f"zeros, {signs}. Give --concealed=none if it is a city, and otherwise --concealed=0"
     )
