@@ -22,7 +22,8 @@ TINY = Config(width=16, epochs=4, embedding_std=1, batch_size=64, learning_rate=
 
 
 def flags_of(config):
-    return [f"--{name}={value}" for name, value in dataclasses.asdict(config).items()]
+    given = {name: value for name, value in dataclasses.asdict(config).items() if value is not None}
+    return ["--preset=paper", *(f"--{name}={value}" for name, value in given.items())]
 
 
 def command(*arguments):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -202,4 +203,5 @@ def _blaming(field: str) -> Iterator[None]:
     try:
         yield
     except JaxtripError as error:
-        raise FieldError(field, f"cannot be answered: {error}") from None
+        cause = re.sub(r"^the frame, |[.:] [^.:]*--\w.*", "", str(error))  # A request has no flags.
+        raise FieldError(field, f"cannot be answered: {cause}") from None

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from fastapi import HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from starlette.exceptions import HTTPException as StarletteError
 from starlette.types import Message
 
+from jaxtrip.core.errors import FieldError
 from jaxtrip.data.io.cells import read_id
 from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.recommender import PRECOMPILED_K
@@ -92,6 +94,11 @@ class LimitedRoute(APIRoute):
                     raise HTTPException(413, [fault])
                 return message
 
-            return await handle(Request(request.scope, receive))
+            try:
+                return await handle(Request(request.scope, receive))
+            except StarletteError as error:
+                if error.status_code != 400:  # FastAPI's, for JSON that is too deep or too long.
+                    raise
+                raise FieldError("body", "cannot be read as JSON") from None
 
         return within_limit

@@ -193,7 +193,13 @@ def nearest_preset(config: Config) -> Preset:
 
 
 def refuse_idle(
-    given: Config, config: Config, *, is_bookings: bool, has_next: bool, has_regions: bool
+    given: Config,
+    config: Config,
+    *,
+    is_bookings: bool,
+    has_next: bool,
+    has_regions: bool,
+    has_features: bool,
 ) -> None:
     """Refuses what was `given` and would do nothing in `config`, unless a preset gave it.
 
@@ -203,6 +209,9 @@ def refuse_idle(
     reasons: dict[str, str | bool] = {
         **dict.fromkeys(("calendar", "ends_trip"), only_for_bookings),
         "country_head": not has_regions and "the data has no regions",
+        **dict.fromkeys(
+            ("merge", "missing_rate"), not has_features and "items are all the data has"
+        ),
         "negatives": config.softmax == "exact" and "softmax is exact",
         "layer_dropout": config.layers == 1 and "there is only one layer",
         "blind_rate": not has_next and "no column is known_next",

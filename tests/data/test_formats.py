@@ -36,7 +36,7 @@ def csv(frame, **options):
 
 
 def typed(frame):
-    return frame.astype(dict.fromkeys(BOOKINGS.dates, "datetime64[ns]"))
+    return frame.astype(dict.fromkeys(BOOKINGS.stay_dates, "datetime64[ns]"))
 
 
 SAVED_AS = {
@@ -72,7 +72,8 @@ SAVED_AS = {
     "compact dates": lambda frame: csv(dated(frame, "%Y%m%d")),
     "json lines": lambda frame: frame.to_json(orient="records", lines=True),
     "json with epochs": lambda frame: json.dumps(
-        typed(frame).astype(dict.fromkeys(BOOKINGS.dates, "int64")).to_dict("records"), indent=1
+        typed(frame).astype(dict.fromkeys(BOOKINGS.stay_dates, "int64")).to_dict("records"),
+        indent=1,
     ),
     "json with zones": lambda frame: dated(frame, "%Y-%m-%dT23:30:00-08:00").to_json(
         orient="records", lines=True
@@ -186,9 +187,9 @@ def test_a_stray_cell_far_out_is_refused_before_the_sheet_is_loaded(tmp_path, fa
         (lambda text: "", "is empty"),
         (lambda text: text.splitlines()[0], "has no rows"),
         (lambda text: text.replace("city_id", "town"), "has no column city_id"),
-        (lambda text: text.replace("device_class", "city_id"), "no column device_class"),
+        (lambda text: text.replace("device_class", "city_id"), "more than one column city_id"),
         (lambda text: text.replace("08-14", "02-30"), "row 4, column checkout: '2016-02-30'"),
-        (lambda text: "A title\n\n" + text.replace("2016-08-14", ""), "row 6, column checkout"),
+        (lambda text: "A title\n\n" + text.replace("2016-08-12", "", 1), "row 4, column checkout"),
         (lambda text: text.replace("08-14", "08-01"), "row 4, column checkout: .* before"),
         (lambda text: text.replace(",55,", ",,"), "row 5, column city_id: the cell is empty"),
         (lambda text: text.replace(",55,", ",NULL,"), "row 5, column city_id: 'NULL' is empty"),

@@ -9,9 +9,8 @@ from jaxtrip.data.event_logs import read_events
 from jaxtrip.data.recognition.chance import NEW
 from jaxtrip.data.recognition.rows import recognise
 from jaxtrip.data.recognition.trace import Trace
-from jaxtrip.data.schema import log_schema
 from jaxtrip.data.stays import read_stays
-from tests.helpers import bookings
+from tests.helpers import bookings, sessions
 
 START = pd.Timestamp("2024-03-01")
 
@@ -36,7 +35,7 @@ def stepped(log):
 
 def as_trips(log):
     order = "time" if "time" in log else "step"
-    return Trace.of_stays(read_stays(log, log_schema(Columns(order_column=order, numeric="price"))))
+    return Trace.of_stays(read_stays(log, Columns(order_column=order, numeric="price")))
 
 
 def as_hotels(log):
@@ -74,6 +73,13 @@ EDITS_OF_TIMES = {
         session_id=-log["session_id"]
     )[log.duplicated("session_id")],
     "steps for times": stepped,
+    "rounded up": lambda log: log.assign(time=log["time"].dt.ceil("min")),
+    "each in its own zone": lambda log: log.assign(
+        time=log["time"] + pd.to_timedelta(log["session_id"] % 20 - 8, "h")
+    ),
+    "dates of another zone": lambda log: log.assign(
+        time=(log["time"] - pd.Timedelta(hours=8)).dt.floor("D")
+    ),
 }
 readers = pytest.mark.parametrize("read", [as_trips, as_hotels])
 
@@ -92,6 +98,22 @@ def test_a_changed_export_with_steps_is_known(read, edit, is_renumbered):
     log = clicks(0)
     changed = stepped(EDITS[edit](log)) if is_renumbered else EDITS[edit](stepped(log))
     assert share_known(read, changed, stepped(log)) == 1
+
+
+@readers
+def test_sessions_are_known_with_their_steps_reversed(read):
+    log = stepped(clicks(0))
+    assert share_known(read, log.assign(step=-log["step"]), log) == 1
+
+
+@readers
+def test_exports_that_number_their_sessions_by_route_are_new_unless_they_are_the_same(read):
+    def by_route(seed):
+        routes = np.sort(np.random.default_rng(seed).zipf(1.5, 2000).clip(max=300))
+        return sessions({n: [1000, route, 1000] for n, route in enumerate(routes)}).assign(price=1)
+
+    assert share_known(read, by_route(1), by_route(0)) == 0
+    assert share_known(read, by_route(0), by_route(0)) == 1
 
 
 def test_clicks_are_known_without_their_session_column_or_between_other_actions():
@@ -137,6 +159,10 @@ def test_a_booking_is_known_by_its_city_and_day():
         return share_known(lambda table: Trace.of_stays(read_stays(table)), table, trained)
 
     assert share(trained.assign(utrip_id=trained["utrip_id"] + 100, device_class="watch")) == 1
+    in_utc = {
+        n: pd.to_datetime(trained[n]) - pd.Timedelta(hours=2) for n in ("checkin", "checkout")
+    }
+    assert share(trained.assign(**in_utc)) == 1
     assert share(bookings(dict(enumerate(routes)), start="2017-08-01")) == 0
 
 

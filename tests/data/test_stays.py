@@ -39,7 +39,7 @@ def test_ambiguous_dates_are_refused():
     with jaxtrip.date_order("month_first"):
         assert read(ambiguous).frame["checkin"][1] == pd.Timestamp(2016, 2, 2)
         assert read(ambiguous).frame["checkin"][0] == pd.Timestamp(2016, 1, 2)
-    assert fingerprint(read(ambiguous.assign(booked="25/12/2015"))) == fingerprint(read(clean))
+    assert read(ambiguous.assign(booked="25/12/2015")).fingerprint == read(clean).fingerprint
 
 
 def test_what_is_set_aside_or_odd_is_counted(capsys):

@@ -72,6 +72,7 @@ def test_what_is_unknown_is_answered_and_named(client):
     [
         ("{", "body"),
         ("[]", "body"),
+        ("[" * 100_000, "body"),
         ('{"stays": [{"city_id": "\\ud800"}]}', "stays.0.city_id"),
         ('{"stays": [{"city_id": NaN}]}', "stays.0.city_id"),
         ('{"stays": [{"city_id": 1, "\\ud800": 1}]}', "stays.0"),

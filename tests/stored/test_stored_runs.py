@@ -47,6 +47,16 @@ def test_a_run_that_was_stopped_resumes_as_it_would_have_gone_on(name, tmp_path)
     np.testing.assert_allclose(model.workdir.curve(0)["loss"], expected["loss"], rtol=1e-4)
 
 
+def test_a_run_with_earlier_trips_answers_as_it_did_and_trains_on(tmp_path):
+    archive = Path(__file__).with_name("format-1-earlier-trips.tar.xz")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    train, expected = (pd.read_parquet(tmp_path / f"{n}.parquet") for n in ("train", "expected"))
+    model = jaxtrip.Recommender(tmp_path / "run")
+    pd.testing.assert_frame_equal(model.recommend(train), expected, rtol=1e-3, check_dtype=False)
+    settings = {"width": 8, "layers": 1, "epochs": 2}
+    assert jaxtrip.train(train, settings, fold=1, workdir=tmp_path / "run").folds == [0, 1]
+
+
 def test_a_run_of_format_1_reads_as_it_did(stored, tmp_path):
     """Then, users did not keep sessions apart, and any number was a time."""
     clicks = pd.DataFrame({"session_id": 1, "user_id": [*"aabb"], "item_id": [1, 2, 3, 4]})

@@ -79,7 +79,7 @@ def test_ids_that_lost_their_zeros_stop_the_prediction(tmp_path):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"calendar": True}, {"country_head": 0.3}, {"earlier_trips": True}, {"negatives": 9}],
+    [{"calendar": True}, {"country_head": 0.3}, {"negatives": 9}],
     ids=str,
 )
 def test_a_setting_that_would_do_nothing_is_refused(setting, tmp_path):

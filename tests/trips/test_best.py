@@ -22,7 +22,7 @@ def test_the_reranker_finds_a_planted_factor():
     candidates = reranker.gather_inputs(counted, uniform, jnp.ones(9, int))
     assert sorted(set(candidates.items[0].tolist())) == list(range(9))
     params = reranker.fit(candidates, answers, answers > 0)
-    reranked = np.asarray(reranker.rerank(params, candidates, uniform))
+    reranked = np.asarray(reranker.rerank(params, counted, uniform, jnp.ones(9, int)))
     np.testing.assert_allclose(reranked.sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(
         np.take_along_axis(reranked, items, 1)[0], [0.5, 1 / 14, 0], atol=0.03
@@ -70,4 +70,10 @@ def test_sizes_follow_the_data_unless_given():
     assert small.epochs > large.epochs
     assert small.batch_size < large.batch_size
     assert sized_for(Config.preset("best", epochs=7), 1000, 4000).epochs == 7
-    assert sized_for(Config.preset("paper"), 1000, 4000) == Config()
+    assert sized_for(best, 1000, 255_000).batch_size == 20
+
+
+def test_the_papers_values_hold_at_the_challenges_size():
+    full, sample = (sized_for(Config(), trips, 4 * trips) for trips in (217_686, 1000))
+    assert (full.batch_size, full.learning_rate, full.schedule) == (256, 0.001, "constant")
+    assert (sample.batch_size, sample.schedule, sample.epochs) == (32, "annealed", 50)

@@ -1,10 +1,9 @@
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from jaxtrip import Config
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.data.schema import BOOKINGS, BOOKINGS_WITH_USERS
+from jaxtrip.data.schema import BOOKINGS
 from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.inputs.dataset import load_dataset
 from jaxtrip.trips.inputs.encoding import encode, fit_vocabularies, trip_ends
@@ -73,18 +72,3 @@ def test_the_calendar_by_hand():
         name: vocabularies[name].decode(codes[:, features.index(name)]).tolist()
         for name in set(features.following) - set(PAPER_FEATURES.following)
     } == {"checkout_weekday": ["5", "6", "0", "3"], "trip_days": ["0", "5", "30", "0"]}
-
-
-def test_an_earlier_trip_is_the_users_own_and_over():
-    trips = {"first": [1, 2], "overlapping": [3, 4], "later": [5, 6], "stranger's": [7, 8]}
-    starts = "2016-01-01", "2016-01-02", "2016-03-01", "2016-04-01"
-    frame = pd.concat(
-        bookings({trip: cities}, start).assign(user_id=trip == "stranger's")
-        for (trip, cities), start in zip(trips.items(), starts, strict=True)
-    )
-    stays = read_stays(frame, BOOKINGS_WITH_USERS)
-    features = features_for(stays.schema, Config(earlier_trips=True))
-    vocabularies = fit_vocabularies(features, stays)
-    codes = encode(features, stays, vocabularies)[stays.starts, features.indices(("earlier_city",))]
-    found = dict(zip(stays.trip_ids, vocabularies["earlier_city"].decode(codes), strict=True))
-    assert found == {"first": None, "overlapping": None, "later": "4", "stranger's": None}

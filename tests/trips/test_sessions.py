@@ -7,7 +7,6 @@ import pytest
 
 import jaxtrip
 from jaxtrip import Columns, JaxtripError
-from jaxtrip.data.schema import log_schema
 from jaxtrip.data.stays import read_stays
 from jaxtrip.main import main
 from jaxtrip.trips.inputs.encoding import encode, fit_vocabularies
@@ -95,7 +94,7 @@ def test_steps_are_ordered_by_value(steps):
 
 def test_a_mostly_constant_number_still_gets_bins():
     log = sessions({"s": range(200)}).assign(discount=np.r_[np.zeros(195), 1:6])
-    stays = read_stays(log, log_schema(Columns(numeric=["discount"])))
+    stays = read_stays(log, Columns(numeric=["discount"]))
     features = features_for(stays.schema, TINY)
     assert len(set(encode(features, stays, fit_vocabularies(features, stays))[:-1, 1])) == 6
 
@@ -117,4 +116,4 @@ def test_tied_steps_do_not_sort_the_items():
 )
 def test_bad_logs_name_the_cause(change, columns, message):
     with pytest.raises(JaxtripError, match=message):
-        read_stays(sessions({"s": "abc"}).assign(**change), log_schema(Columns(**columns)))
+        read_stays(sessions({"s": "abc"}).assign(**change), Columns(**columns))

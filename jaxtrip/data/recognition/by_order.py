@@ -1,4 +1,4 @@
-"""Matches the rows of sessions with the same id by the order of their items, without times."""
+"""Matches the rows of sessions with the same id by their items, where no time matches exactly."""
 
 import difflib
 from typing import NamedTuple
@@ -6,13 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.numerics.hashing import hash_runs, mix
+from jaxtrip.core.numerics.hashing import mix
 from jaxtrip.core.numerics.sparse import ragged_indices
-from jaxtrip.data.recognition.chance import NEW, is_beyond_chance, match_by_id
+from jaxtrip.data.recognition.chance import (
+    NEW,
+    first_index,
+    is_beyond_chance,
+    match_by_id,
+    numbered,
+)
 from jaxtrip.data.recognition.trace import Trace
 
 _MIN_STRANGERS = 1000
 """The fewest pairs of unrelated sessions from which the chance of a match is estimated."""
+_LARGEST_MOVE = np.timedelta64(38, "h")
+"""A time may be taken to another zone, and then cut to its day."""
 _ROWS_IN_COMMON = (4, 3, 2)
 """Longer matches are judged first, since chance gives fewer of them."""
 
@@ -27,46 +35,86 @@ def match_by_order(trace: Trace, trained: Trace) -> np.ndarray:
     """Each row's training row, or `NEW`. Rows may have been dropped, added or renumbered."""
     found = np.full(len(trace), NEW)
     if len(trace) and len(trained):
-        _match_unchanged(found, trace, trained)
+        _match_whole(found, trace, trained)
         _match_edited(found, trace, trained)
         _match_users_steps(found, trace, trained)
     return found
 
 
-def _match_unchanged(found: np.ndarray, trace: Trace, trained: Trace) -> None:
-    keys = [
-        (t.session[t.starts], hash_runs(t.item, t.starts, t.starts + t.lengths))
-        for t in (trace, trained)
-    ]
-    twins = match_by_id(keys[0], keys[1], is_open=trace.lengths > 1)
-    sessions, offsets = ragged_indices(np.where(twins == NEW, 0, trace.lengths))
-    found[trace.starts[sessions] + offsets] = trained.starts[twins[sessions]] + offsets
+def match_moved(trace: Trace, trained: Trace) -> np.ndarray:
+    """Like `match_by_order`, for whole sessions whose times have moved by up to about a day."""
+    found = np.full(len(trace), NEW)
+    if len(trace) and len(trained):
+        _match_whole(found, trace, trained, by_time=True)
+    return found
+
+
+def _match_whole(found: np.ndarray, trace: Trace, trained: Trace, by_time: bool = False) -> None:
+    """Sessions with the same id and the same items, in any order."""
+    sessions = _same_ids(trace, trained)
+    ours, theirs = sessions[:, trace.lengths[sessions[0]] > 1]
+    if by_time:
+        is_near = (abs(_spans(trace)[ours] - _spans(trained)[theirs]) <= _LARGEST_MOVE).all(axis=1)
+        ours, theirs = ours[is_near], theirs[is_near]
+    if not len(ours):
+        return
+    # Cutting times may merge two visits to an item, so then only the distinct items must agree.
+    our_items, their_items = (_hash_items(t, distinct=by_time) for t in (trace, trained))
+    is_same = our_items[ours] == their_items[theirs]
+    others = pd.Series(their_items).value_counts().reindex(our_items[ours], fill_value=0) - is_same
+    expected = others.sum() / max(len(their_items) - 1, 1)
+    if len(their_items) > 1:  # Exports are often numbered in the order of their routes.
+        expected = max(expected, (our_items[ours] == their_items[theirs - 1]).sum())
+    if is_same.all() or is_beyond_chance(int(is_same.sum()), len(ours), expected):
+        copies, offsets = ragged_indices(trace.lengths[ours] * is_same)
+        rows = trace.starts[ours][copies] + offsets
+        visits = (numbered(mix(t.session, t.item)) for t in (trace[rows], trained))
+        found[rows] = first_index(*visits)
+
+
+def _same_ids(trace: Trace, trained: Trace) -> np.ndarray:
+    """[2, pair]: the numbers of the sessions that have one id in both."""
+    ids = [pd.DataFrame({"id": t.session[t.starts]}).reset_index() for t in (trace, trained)]
+    return ids[0].merge(ids[1], on="id")[["index_x", "index_y"]].to_numpy().T
+
+
+def _spans(trace: Trace) -> np.ndarray:
+    times = np.asarray(trace.time)
+    return np.stack([end.reduceat(times, trace.starts) for end in (np.fmin, np.fmax)], axis=1)
+
+
+def _hash_items(trace: Trace, distinct: bool) -> np.ndarray:
+    hashes = pd.util.hash_array(trace.item)
+    if distinct:
+        hashes[pd.Index(mix(trace.session, trace.item)).duplicated()] = 0
+    return np.add.reduceat(hashes, trace.starts)
 
 
 def _match_edited(found: np.ndarray, trace: Trace, trained: Trace) -> None:
-    ids = [pd.DataFrame({"id": t.session[t.starts]}).reset_index() for t in (trace, trained)]
-    is_open = (found[trace.starts] == NEW) & (trace.lengths > 1)
-    pairs = ids[0][is_open].merge(ids[1], on="id")
-    if pairs.empty:
+    is_open, pairs = (found[trace.starts] == NEW) & (trace.lengths > 1), _same_ids(trace, trained)
+    ours, theirs = pairs[:, is_open[pairs[0]]]
+    if not len(ours):
         return
-    ours, theirs = pairs["index_x"].to_numpy(), pairs["index_y"].to_numpy()
     alignments = _align_pairs(trace, trained, ours, theirs)
     sizes = np.array([len(alignment) for alignment in alignments])
     if not sizes.any():
         return
 
-    # The same sessions again, each beside a training session of another id.
-    drawn, others = np.resize(np.arange(len(ours)), max(len(ours), _MIN_STRANGERS)), len(ids[1]) - 1
-    by_chance = np.zeros(len(drawn), int)
+    # The same sessions again, each beside a random training session and beside the previous one.
+    drawn = np.resize(np.arange(len(ours)), max(len(ours), _MIN_STRANGERS))
+    by_chance, others = np.zeros((2, len(drawn)), int), len(trained.starts) - 1
     if others:
-        shifts = np.random.default_rng(0).integers(1, others + 1, len(drawn))
-        strangers = (theirs[drawn] + shifts) % (others + 1)
-        by_chance[:] = list(map(len, _align_pairs(trace, trained, ours[drawn], strangers)))
+        shifts = np.random.default_rng(0).integers(1, others + 1, len(drawn)), others
+        for sizes_by_chance, shift in zip(by_chance, shifts, strict=True):
+            strangers = (theirs[drawn] + shift) % (others + 1)
+            sizes_by_chance[:] = list(
+                map(len, _align_pairs(trace, trained, ours[drawn], strangers))
+            )
 
-    is_copy = np.full(len(ours), sizes.all())
+    is_copy = np.full(len(ours), sizes.all() and (by_chance > 0).mean(axis=1).max() < 0.5)
     for least in _ROWS_IN_COMMON:
         is_match, is_judged = ~is_copy & (sizes >= least), ~is_copy[drawn]
-        rate = (np.count_nonzero(by_chance[is_judged] >= least) + 1) / (is_judged.sum() + 1)
+        rate = ((by_chance[:, is_judged] >= least).sum(axis=1).max() + 1) / (is_judged.sum() + 1)
         trials = int(np.count_nonzero(~is_copy))
         if is_beyond_chance(int(is_match.sum()), trials, rate * trials):
             is_copy |= is_match

@@ -31,8 +31,8 @@ def match_by_id(keys: Keys, trained: Keys, is_open: np.ndarray) -> np.ndarray:
     A training row matches once, so that a new visit to the same item stays new.
     """
     rows = np.flatnonzero(pd.Index(trained[0]).isin(keys[0]))
-    both = _numbered(mix(*keys)), _numbered(mix(trained[0][rows], trained[1][rows]))
-    found = np.append(rows, NEW)[_first_index(*both)]
+    both = numbered(mix(*keys)), numbered(mix(trained[0][rows], trained[1][rows]))
+    found = np.append(rows, NEW)[first_index(*both)]
     found[~is_open] = NEW
     if (matches := int(np.count_nonzero(found != NEW))) == 0:
         return found
@@ -45,7 +45,7 @@ def match_by_id(keys: Keys, trained: Keys, is_open: np.ndarray) -> np.ndarray:
 def match_by_content(keys: Keys, trained: Keys, is_open: np.ndarray) -> np.ndarray:
     """Like `match_by_id`, where the first key holds only times, which strangers may share."""
     whole = mix(*trained)
-    found = np.where(is_open, _first_index(mix(*keys), whole), NEW)
+    found = np.where(is_open, first_index(mix(*keys), whole), NEW)
     if (matches := int(np.count_nonzero(found != NEW))) == 0:
         return found
     trials, expected = _chance(keys, trained, is_open, found != NEW)
@@ -69,12 +69,13 @@ def _counts(keys: np.ndarray, trained: np.ndarray) -> np.ndarray:
     return np.append(np.bincount(codes), 0)[pd.Index(distinct).get_indexer(pd.Index(keys))]
 
 
-def _first_index(keys: np.ndarray, trained: np.ndarray) -> np.ndarray:
+def first_index(keys: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    """Where each key first occurs among the `trained` ones, or `NEW`."""
     firsts = np.flatnonzero(~pd.Index(trained).duplicated())
     return np.append(firsts, NEW)[pd.Index(trained[firsts]).get_indexer(pd.Index(keys))]
 
 
-def _numbered(keys: np.ndarray) -> np.ndarray:
+def numbered(keys: np.ndarray) -> np.ndarray:
     """Makes the second and each later occurrence of a key a key of its own."""
     repeated = pd.Series(keys)[pd.Index(keys).duplicated(keep=False)]
     occurrence = np.zeros(len(keys), np.uint64)

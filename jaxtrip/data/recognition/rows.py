@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxtrip.data.recognition.by_order import match_by_order
+from jaxtrip.data.recognition.by_order import match_by_order, match_moved
 from jaxtrip.data.recognition.by_time import match_by_time
 from jaxtrip.data.recognition.chance import NEW
 from jaxtrip.data.recognition.trace import Trace
@@ -22,6 +22,8 @@ def _recognise(trace: Trace, trained: Trace) -> np.ndarray:
     found = match_by_time(trace, trained)
     is_open = np.ones(len(trace), bool)
     if trace.time is not None and trained.time is not None:
+        if (found == NEW).any():
+            found = np.where(found == NEW, match_moved(trace, trained), found)
         # An answer from a file of truths has no time, but follows a row that has.
         rows = np.flatnonzero(np.isnat(trace.time[1:]) & (found[:-1] != NEW)) + 1
         after = np.minimum(found[rows - 1] + 1, len(trained) - 1)

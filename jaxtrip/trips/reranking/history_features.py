@@ -58,6 +58,8 @@ class HistoryFeatures:
         self._last_hours = histories.hours[latest] + no_times
         self._next_hours = histories.next_hours[prefixes.following] + no_times
         self._now = np.fmax(self._last_hours, self._next_hours)
+        self._lengths = prefixes.lengths
+        self._trip_hours = self._now - histories.hours[histories.index[prefixes.first]]
         self._second_last_items = histories.items[histories.latest(prefixes, 1)]
         self.weights = self._weights()
         self._sums = self.summed_by(self.items, list(self.weights.values()))
@@ -113,6 +115,8 @@ class HistoryFeatures:
             ~np.isnan(self._now),
             ~np.isnan(pause),
             np.log(pause + 0.02) / 3,
+            np.log1p(self._lengths) / 2,
+            np.log1p(np.where(self._lengths > 0, self._trip_hours, 0)) / 3,
             np.sin(day),
             np.cos(day),
             _is_weekend(self._now),
@@ -142,6 +146,8 @@ class HistoryFeatures:
             "a few steps ago": np.exp(-steps / 4),
             "some steps ago": np.exp(-steps / 20),
             "many steps ago": lately,
+            "in this trip": steps < self._lengths[past.prefix],
+            "first in this trip": steps + 1 == self._lengths[past.prefix],
             "within a day": np.nan_to_num(np.exp(-age / (_DAY / 2))),
             "within a week": np.nan_to_num(np.exp(-age / _WEEK)),
             "within six weeks": np.nan_to_num(np.exp(-age / (6 * _WEEK))),

@@ -16,7 +16,7 @@ from jaxtrip.trips.reranking.features import CandidateFeatures
 _MODEL_CANDIDATES = 32
 _HIDDEN, _L2_PENALTY, _LEARNING_RATE = 32, 2.0, 0.03
 _PREFIXES_PER_STEP = 256
-_TRAVELLER_SHARE = 0.5
+_TRAVELLER_SHARE = 0.75
 _LEAST_FACTOR_IF_NEW = 0.3
 """Held-out trips cannot tell a place that has just opened from one that nobody wants."""
 
@@ -96,14 +96,16 @@ def rerank(
     return reranked / _total(inputs.probabilities, factors)[:, None]
 
 
-def fit(inputs: RerankerInputs, targets: np.ndarray, usable: np.ndarray) -> Params:
-    """Maximises the likelihood of the targets of the `usable` prefixes."""
+def fit(
+    inputs: RerankerInputs, targets: np.ndarray, usable: np.ndarray, shrinkage: float = 1.0
+) -> Params:
+    """Maximises the likelihood of the `usable` targets. `shrinkage` scales the penalty."""
     size, rows = len(inputs.items), np.flatnonzero(usable)
     # With nothing usable, no steps are taken and the reranker changes nothing.
     steps = np.clip(size // 16, 200, 2000) if len(rows) else 0
     batches = np.random.default_rng(0).choice(rows, (steps, _PREFIXES_PER_STEP))
     params = dict(jax.jit(Reranker().init)(jax.random.key(0), inputs.features[:1]))
-    penalty = _L2_PENALTY / max(len(rows), 1)  # Fewer prefixes get more shrinkage.
+    penalty = shrinkage * _L2_PENALTY / max(len(rows), 1)
     data = inputs, np.resize(targets, size)
     return minimise(_loss, params, data, batches, _LEARNING_RATE, penalty)
 

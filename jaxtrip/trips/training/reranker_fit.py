@@ -54,8 +54,12 @@ def fit_reranker(model: FoldModel, dataset: Dataset, fold: int) -> tuple[Params,
         encoded = encoded._replace(histories=_as_in_requests(dataset, encoded.histories, rng))
     inputs = Scorer([model]).reranker_inputs(encoded, prefixes)
     half_of_row = (np.cumsum(dataset.folds == fold) % 2)[stays.trip_of_row]
-    from_all = reranker.fit(inputs, targets, np.ones(len(rows), bool))
-    without_half = [reranker.fit(inputs, targets, half_of_row[rows] != half) for half in (0, 1)]
+    # With the traveller network there are more features, and less is left to learn from them.
+    shrinkage = 1.0 if encoded.histories is None else 5.0
+    subsets = np.ones(len(rows), bool), half_of_row[rows] != 0, half_of_row[rows] != 1
+    from_all, *without_half = (
+        reranker.fit(inputs, targets, usable, shrinkage) for usable in subsets
+    )
 
     def rank_with(params: Params, prefixes: Prefixes, k: int) -> TopK:
         reranked = model._replace(weights=model.weights._replace(reranker=params))

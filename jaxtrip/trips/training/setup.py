@@ -74,7 +74,8 @@ def set_up(
         dataset, warm_start = make_dataset(stays, data, config, places, features), None
     if not stored:
         has_next, has_regions = bool(dataset.features.following), bool(dataset.features.region)
-        kinds = {"has_next": has_next, "has_regions": has_regions}
+        has_features = len(dataset.features.fields) > 1
+        kinds = {"has_next": has_next, "has_regions": has_regions, "has_features": has_features}
         refuse_idle(given, config, is_bookings=stays.schema.is_bookings, **kinds)
     return Setup(dataset, sized_for(config, len(dataset.folds), len(dataset.moves)), warm_start)
 

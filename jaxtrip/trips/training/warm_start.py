@@ -85,7 +85,7 @@ def warm_start_config(earlier: Workdir) -> Config:
 def load_warm_start(
     stays: Stays, data: Source, config: Config, places: Places | None, earlier: Workdir
 ) -> tuple[Dataset, WarmStart]:
-    """Encodes the stays of `data` so that known values keep their codes, and only new trips are held out."""
+    """Known values keep their codes, and only new trips are held out."""
     for name in _ARCHITECTURE:
         if (required := getattr(earlier.config, name)) != getattr(config, name):
             raise JaxtripError(f"to go on from {earlier.path}, {name} must be {required}")
