@@ -110,6 +110,9 @@ def main() -> None:
         ranks = target_ranks(model, log)
         rows[name, "next time known"] = scores(ranks.pop("model"))
         rows[name, "next time unknown"] = scores(ranks.pop("live"))
+        if name == "all":
+            strangers = target_ranks(model, log.assign(user_id=log["session_id"]))
+            rows[name, "to a stranger, next time unknown"] = scores(strangers["live"])
         if name in ("all", WITHHELD):
             rows |= {(name, baseline): scores(found) for baseline, found in ranks.items()}
     results.publish(output, f"travellers_{FLAGS.split}", pd.DataFrame(rows).T, decimals=3)

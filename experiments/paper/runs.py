@@ -35,11 +35,14 @@ class Trainer:
     output: Path
     fold: str
     epochs: int
+    test: Path | None = None
+    """If given, its every prefix is scored, and not the held-out trips' last stays."""
 
     @classmethod
     def from_flags(cls, values: flags.FlagValues) -> "Trainer":
         """The trainer that `command_line.define_training_flags` describes."""
-        return cls(Path(values.data), Path(values.output), values.fold, values.epochs)
+        test = Path(values.test) if values.test else None
+        return cls(Path(values.data), Path(values.output), values.fold, values.epochs, test)
 
     def out_of_fold_ranks(self, config: jaxtrip.Config) -> Mapping[str, np.ndarray]:
         """Trains or resumes a run, and returns the ranks by the model and by each baseline."""
@@ -49,4 +52,5 @@ class Trainer:
         tying = "tied" if config.tied else "untied"
         name = "-".join([config.mode, config.cell, tying, config.weighting, config.batching])
         model = jaxtrip.train(self.data, config, fold=self.fold, workdir=self.output / name)
-        return model.out_of_fold().ranks
+        report = model.evaluate(self.test, targets="all") if self.test else model.out_of_fold()
+        return report.ranks

@@ -25,7 +25,12 @@ _TARGETS_PER_STEP = 5000
 """About the most that a batch size which follows from the data gives, however long the trips."""
 _PAPER_TRIPS = 200_000
 """From about the challenge's size on, the paper's batch size, rate and schedule hold."""
-DEMO_SETTINGS: dict[str, Any] = {"epochs": 8, "learning_rate": 0.01, "batch_size": 128}
+DEMO_SETTINGS: dict[str, Any] = {
+    "epochs": 10,
+    "batch_size": 64,
+    "learning_rate": 0.01,
+    "schedule": "annealed",
+}
 
 Preset = Literal["paper", "best"]
 PRESETS: dict[Preset, dict[str, Any]] = {

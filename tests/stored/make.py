@@ -23,7 +23,10 @@ def make(folder):
     columns = jaxtrip.Columns(
         categorical="device_class", numeric="price", dates="checkin", known_next="price"
     )
+    tours = world.train.drop(columns="utrip_id").assign(user_id=world.train["user_id"] % 40)
+    places = pd.DataFrame({"id": range(50), "lat": range(50), "lon": 5, "kind": [*"ab"] * 25})
     runs = {
+        "travellers": (tours, tours[:60], "best", {"places": places}),
         "paper": (world.train, world.test, "paper", {"fold": [0, 1]}),
         "best": (world.train, world.test, "best", {}),
         "log": (log, log[:60], "paper", {"columns": columns}),

@@ -11,13 +11,13 @@ import jaxtrip
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.core.runs.workdir import FORMAT
 
-TRIPS = ["paper", "best", "log"]
+TRIPS = ["paper", "best", "log", "travellers"]
 HOTELS = ["item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"]
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT + 1))
 def each_format(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp("format")
+    path = tmp_path_factory.mktemp(f"format-{request.param}-")
     archive = Path(__file__).with_name(f"format-{request.param}.tar.xz")
     shutil.unpack_archive(archive, path, filter="data")
     return path
@@ -26,6 +26,8 @@ def each_format(request, tmp_path_factory):
 @pytest.mark.parametrize("name", TRIPS + HOTELS)
 def test_it_opens_and_answers_as_it_did(each_format, name):
     stored = each_format
+    if name == "travellers" and stored.name.startswith("format-1"):
+        pytest.skip("format 1 has no such runs")
     model = (jaxtrip.Recommender.load if name in TRIPS else hotels.load)(stored / name)
     given, expected = (
         pd.read_parquet(stored / f"{name}.{n}.parquet") for n in ("input", "expected")

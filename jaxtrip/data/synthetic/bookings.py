@@ -22,7 +22,7 @@ from jaxtrip.core.files import PathLike, atomic_write
 from jaxtrip.data import challenge
 
 SMALLEST_SCALE, LARGEST_SCALE = 0.001, 20.0
-_DEMO_SCALE, _DEMO_CITIES = 0.02, 150
+_DEMO_SCALE, _DEMO_CITIES = 0.02, 100
 
 # The challenge's published figures.
 _TRAIN_TRIPS, _TRAIN_STAYS = 217_686, 1_166_835
@@ -116,10 +116,12 @@ def demo_world() -> Generated:
     stays = round(_TRAIN_STAYS * _DEMO_SCALE)
     shares = np.cumsum((np.arange(_DEMO_CITIES) + 10.0) ** -0.6)
     sizes = np.diff(np.round(stays * shares / shares[-1]).astype(int), prepend=0)
-    return _generate(_DEMO_SCALE, 0, sizes, stride=1.5)
+    return _generate(_DEMO_SCALE, 0, sizes, stride=1.5, countries=5)
 
 
-def _generate(scale: float, seed: int, sizes: np.ndarray, stride: float = 0.3) -> Generated:
+def _generate(
+    scale: float, seed: int, sizes: np.ndarray, stride: float = 0.3, countries: int = 0
+) -> Generated:
     """Cities have these `sizes` in training stays, and a `stride` is a share of the largest."""
     rng = np.random.default_rng(seed)
     train_lengths = _trip_lengths(rng, _TRAIN_TRIPS, _TRAIN_STAYS, scale, shortest=1)
@@ -131,7 +133,7 @@ def _generate(scale: float, seed: int, sizes: np.ndarray, stride: float = 0.3) -
     city_sizes = rng.permutation(sizes)
     nights = _nights(rng, len(trip))
     variety = min(scale, 1) ** 0.5  # A smaller world has fewer countries and affiliates.
-    country_shares = _shares((0.12, 0.10, 0.09), round(_COUNTRIES * variety), exponent=2.2)
+    country_shares = _shares((0.12, 0.10, 0.09), countries or round(_COUNTRIES * variety), 2.2)
     borders = np.cumsum(country_shares)[:-1]
     places = _walk(rng, lengths, nights, borders, stride * city_sizes.max() / train_size)
     city = _cut_into_cities(places, city_sizes)

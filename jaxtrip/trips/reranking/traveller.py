@@ -25,7 +25,7 @@ from jaxtrip.trips.reranking.place_features import place_features
 
 PREFIXES_AT_ONCE = 256
 _FAVOURITES, _NEAREST = 56, 16
-_HIDDEN, _L2_PENALTY, _LEARNING_RATE = 48, 1.0, 0.01
+_HIDDEN, _L2_PENALTY, _LEARNING_RATE = 48, 8.0, 0.01
 _PREFIXES_PER_STEP, _PASSES = 128, 5
 
 

@@ -6,6 +6,7 @@ import shutil
 import jax
 import numpy as np
 
+from jaxtrip.core.progress import log
 from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
 from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
@@ -79,6 +80,7 @@ class FoldRun:
         if not fits_reranker:
             scorer = Scorer([FoldModel(self._module, weights)])
             return weights, functools.partial(scorer.rank, dataset.encoded)
+        log.info("fold %d: fitting the reranker", self.fold)
         counts = stored_counts(self._run, self.fold)
         is_offered = offered_with(dataset.place_table, weights.counts[ITEM])
         traveller = fit_traveller(dataset, self.fold, is_offered, self._run.config.seed)

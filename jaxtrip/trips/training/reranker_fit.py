@@ -20,7 +20,7 @@ from jaxtrip.trips.reranking import traveller
 from jaxtrip.trips.training.validation import RankFunction
 
 _MAX_PREFIXES, _MAX_STAYS = 32_000, 500_000
-_MAX_PREFIXES_WITH_TRAVELLER, _MAX_TRAVELLER_PREFIXES = 16_000, 64_000
+_MAX_PREFIXES_WITH_TRAVELLER, _MAX_TRAVELLER_PREFIXES = 16_000, 48_000
 _LIVE_SHARE = 0.25
 """Of the prefixes, the share that is told nothing of the next stay."""
 _STRANGER_SHARE, _TIMELESS_SHARE = 0.1, 0.05

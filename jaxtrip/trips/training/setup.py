@@ -126,12 +126,12 @@ def _config(
 
 
 def _say_what_is_used(stays: Stays, config: Config, has_places: bool) -> None:
-    user = stays.schema.user
+    user, guessed = stays.schema.user, stays.reading.roles.get("user")
     if (user or has_places) and not config.count_prior:
         log.info("without the reranker of best, no history or distance is used")
     elif user and stays.instants is None and not stays.schema.gap:
         log.info("no history is used, since without times it is unknown which trip came first")
-    elif not user and (guessed := stays.reading.roles.get("user")) and stays.instants is not None:
+    elif not user and guessed and stays.instants is not None and not stays.schema.is_challenge:
         log.info("--user_column=%s would let a prediction draw on its user's history", guessed)
     if config.split == "time":
         log.info("validating on the tenth of the trips that ended last")
