@@ -40,7 +40,7 @@ def define_output() -> None:
 
 def define_training_flags(epochs: int) -> None:
     """Defines --data, --output, --fold, --epochs and --test."""
-    flags.DEFINE_string("test", None, "A table whose every prefix is scored, if not out of fold.")
+    flags.DEFINE_string("test", None, "A log of which every prefix of 3,000 sessions is scored.")
     define_data_and_output()
     flags.DEFINE_string("fold", "0", "Which of the ten folds to train: 3, 0,1 or all.")
     flags.DEFINE_integer("epochs", epochs, "Passes over the training trips.")

@@ -73,8 +73,8 @@ def test_a_path_opens_a_run_and_a_name_picks_a_preset(one_fold, tmp_path):
         jaxtrip.train(trips, "best", workdir=one_fold.workdir.path)
     with pytest.raises(JaxtripError, match="preset must be one of paper, best, not 'fast'"):
         jaxtrip.train(trips, "fast", workdir=tmp_path)
-    with pytest.raises(JaxtripError, match=r"or a jaxtrip.Config\(...\), not \{'epochs': 1\}"):
-        jaxtrip.train(trips, {"epochs": 1}, workdir=tmp_path)
+    with pytest.raises(JaxtripError, match=r"or a dict of its settings, not \{'epoch': 1\}"):
+        jaxtrip.train(trips, {"epoch": 1}, workdir=tmp_path)
 
 
 def test_first_tries_work_or_say_what_to_write(one_fold, world, stored):

@@ -8,8 +8,11 @@ import numpy as np
 from absl import flags
 
 import jaxtrip
+from experiments.accuracy import session_logs
 from jaxtrip.cli import options, train
+from jaxtrip.data.schema import SESSIONS
 
+_TEST_SESSIONS = 3000
 FLAG_FILES = Path(__file__).parent / "flags"
 
 
@@ -36,7 +39,7 @@ class Trainer:
     fold: str
     epochs: int
     test: Path | None = None
-    """If given, its every prefix is scored, and not the held-out trips' last stays."""
+    """If given, every prefix of some of its sessions is scored, and not the held-out trips."""
 
     @classmethod
     def from_flags(cls, values: flags.FlagValues) -> "Trainer":
@@ -52,5 +55,9 @@ class Trainer:
         tying = "tied" if config.tied else "untied"
         name = "-".join([config.mode, config.cell, tying, config.weighting, config.batching])
         model = jaxtrip.train(self.data, config, fold=self.fold, workdir=self.output / name)
-        report = model.evaluate(self.test, targets="all") if self.test else model.out_of_fold()
-        return report.ranks
+        if self.test is None:
+            return model.out_of_fold().ranks
+        test = session_logs.read_log(self.test)
+        sessions = test[SESSIONS.trip].drop_duplicates().sample(frac=1, random_state=0)
+        sample = test[test[SESSIONS.trip].isin(sessions[:_TEST_SESSIONS])]
+        return model.evaluate(sample, targets="all").ranks

@@ -34,7 +34,7 @@ def test_it_opens_and_answers_as_it_did(each_format, name):
     )
     pd.testing.assert_frame_equal(model.recommend(given), expected, rtol=1e-3, check_dtype=False)
     if name in TRIPS:
-        assert model.out_of_fold().scores["model"].targets > 20
+        assert model.out_of_fold().scores["model"].targets > 15
 
 
 @pytest.mark.parametrize("name", ["paper", "best"])

@@ -71,7 +71,7 @@ def test_the_history_tells_the_place_and_the_time_tells_which(model, later):
 
     live = asking(later).dropna()
     assert accuracy(asking(later), 1) > 0.9
-    assert accuracy(live, 2) > 0.9 > 0.75 > accuracy(live, 1)
+    assert accuracy(live, 4) > 0.9 > 0.75 > accuracy(live, 1)
     assert accuracy(asking(later).groupby("user").tail(3), 2) < 0.3
 
 

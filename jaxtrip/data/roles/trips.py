@@ -49,7 +49,7 @@ def resolve(columns: Columns, table: Table) -> Schema:
     taken = {*named.values(), *further["categorical"], *further["numeric"]}
     is_bookings = _is_bookings(named, table)
     roles = {
-        role: table.find([name for name in names if name not in taken])
+        role: table.find([name for name in names if name not in taken or role == "item"])
         for role, names in (_OF_BOOKINGS if is_bookings else _OF_LOGS).items()
         if role not in named and not (role == "session" and columns.gap)
     }
