@@ -1,4 +1,4 @@
-"""What do a hub item, long sessions, a large market and many markets cost? Generated data.
+"""What do a hub item, long sessions, a busy user, and large or many markets cost? Generated data.
 
 Each case runs in a fresh process. Times are processor seconds.
 """
@@ -7,6 +7,7 @@ import tempfile
 
 import numpy as np
 import pandas as pd
+from absl import flags
 
 import jaxtrip
 from experiments import command_line
@@ -42,6 +43,22 @@ def measure_trips(case: str) -> Figures:
     return figures
 
 
+def measure_histories(users: int, busiest: int) -> Figures:
+    """Trains a small model on users of 50 events and one of `busiest`, and answers every trip."""
+    log, figures = random_log(0, users, 50, 2000), {}
+    log = pd.concat([log, random_log(1, 1, busiest, 2000)]).rename(
+        columns={"session_id": "user_id"}
+    )
+    steps = log.pop("step")
+    log["time"] = pd.Timestamp("2000-01-01") + pd.to_timedelta(steps + 25 * (steps // 5), "h")
+    with tempfile.TemporaryDirectory() as folder:
+        with measuring("training", figures):
+            model = jaxtrip.train(log, {"epochs": 1, "width": 16}, refit=False, workdir=folder)
+        with measuring("prediction", figures):
+            model.recommend(log)
+    return figures
+
+
 def measure_markets(markets: int, hotel_count: int, sessions: int) -> Figures:
     """Evaluates on a tenth as many sessions as were fitted."""
     train = random_log(0, markets * sessions, 4, hotel_count, markets)
@@ -52,13 +69,20 @@ def measure_markets(markets: int, hotel_count: int, sessions: int) -> Figures:
     return figures
 
 
+PARTS = {
+    "trips": (measure_trips, [(case,) for case in TRIPS]),
+    "histories": (measure_histories, [(2000, 50), (2000, 100_000), (20_000, 50)]),
+    "markets": (measure_markets, MARKETS),
+}
+
+
 def main() -> None:
-    """Prints a table for trips and one for hotels."""
-    trips = {case: in_fresh_process(measure_trips, case) for case in TRIPS}
-    markets = {size: in_fresh_process(measure_markets, *size) for size in MARKETS}
-    for figures in (trips, markets):
-        print(pd.DataFrame(figures).T.round(2).to_string())
+    """Prints a table for each part."""
+    for measure, cases in map(PARTS.get, flags.FLAGS.only):
+        figures = {case: in_fresh_process(measure, *case) for case in cases}
+        print(pd.DataFrame(figures).T.round(2).to_string(), flush=True)
 
 
 if __name__ == "__main__":
+    command_line.define_only(PARTS, "parts")
     command_line.run(main)
