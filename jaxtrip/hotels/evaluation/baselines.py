@@ -20,8 +20,8 @@ from jaxtrip.hotels.model.inventory import EVERYWHERE
 _WALK_STEPS = 4
 _NEIGHBOURS = 128
 """The most hotels that one leads to. With all of them, each session would cost its whole market."""
-_WALK_WIDTH = 64
-"""The most hotels from which a walk takes its next step."""
+_WALK_WIDTH, _WALK_COUNTED = 64, 256
+"""The most hotels from which a walk takes its next step, and whose visits count in each."""
 
 
 class Baselines:
@@ -66,9 +66,9 @@ class Baselines:
 
     def _walk(self, starts: csr_array) -> csr_array:
         """Sums the visits of walks that go from a hotel to its sessions and on to their hotels."""
-        total = visits = starts @ self._steps
+        total = visits = top_per_row(starts @ self._steps, _WALK_COUNTED)
         for _ in range(_WALK_STEPS - 1):
-            visits = top_per_row(visits, _WALK_WIDTH) @ self._steps
+            visits = top_per_row(top_per_row(visits, _WALK_WIDTH) @ self._steps, _WALK_COUNTED)
             total = total + visits
         return total
 

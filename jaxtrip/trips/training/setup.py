@@ -60,7 +60,7 @@ def set_up(
     has_history = stays.schema.user is not None and stays.instants is not None
     config = with_chosen(config, {"split": "time" if has_history and folds == [0] else "folds"})
     if config.split == "time" and folds != [0]:
-        raise JaxtripError("a split by time has only fold 0")
+        raise JaxtripError("a split by time has only fold 0. For others, give --split=folds")
     _say_what_is_used(stays, config, places is not None)
 
     if earlier:
