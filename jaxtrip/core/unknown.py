@@ -48,7 +48,7 @@ def count_unknown(columns: Mapping[str, GivenColumn]) -> dict[str, int]:
 def count_sessions_without_item(items: GivenColumn, sessions: np.ndarray) -> dict[str, int]:
     """How many sessions have no known item, if any have none. `sessions` has each cell's number."""
     count = int(np.count_nonzero(np.bincount(sessions, items.is_known) == 0))
-    report_count(count, "%s sessions have no known item, so their lists cannot follow from one")
+    report_count(count, "sessions without any known item: %s")
     return {WITHOUT_KNOWN_ITEM: count} if count else {}
 
 

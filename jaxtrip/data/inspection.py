@@ -11,6 +11,7 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data import challenge
 from jaxtrip.data.io.tables import Source, Table
 from jaxtrip.data.io.times import time_column
+from jaxtrip.data.places import read_places
 from jaxtrip.data.read_report import ReadReport
 from jaxtrip.data.schema import Columns
 from jaxtrip.data.stays import ORDER, read_stays
@@ -100,12 +101,15 @@ class Inspection:
         return "\n".join([*readings, "", *lines, "", head])
 
 
-def inspect(data: Source, columns: Columns | None = None) -> Inspection:
+def inspect(
+    data: Source, columns: Columns | None = None, places: Source | None = None
+) -> Inspection:
     """Reads a table of trips as `train` would, without training and without JAX.
 
     Args:
         data: A frame or file of stays, or a folder of the challenge's files.
         columns: Those that do not have their usual names.
+        places: A table of the items, as for `train`.
 
     Returns:
         The roles, counts, times and first rows, to print.
@@ -121,6 +125,8 @@ def inspect(data: Source, columns: Columns | None = None) -> Inspection:
         times = stays.frame[list(stays.schema.dates)]
     head = stays.frame[:ROWS_SHOWN].rename(columns={ORDER: f"({stays.reading.roles.get('order')})"})
     details = {"concealed": {"stays": int(stays.concealed.sum())}} if stays.concealed.any() else {}
+    if places is not None:
+        details["places"] = {"listed": len(read_places(places, stays).frame)}
     return summarise(stays.reading, stays.lengths, stays.items, times, head, details)
 
 

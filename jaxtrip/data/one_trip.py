@@ -139,6 +139,8 @@ def _as_records(
         stays = stays.to_dict("records")
     if isinstance(stays, str | Mapping) or not isinstance(stays, Collection) or not len(stays):
         raise FieldError(field, "must be a list of at least one stay")
+    if any(isinstance(stay, list | tuple | pd.DataFrame) for stay in stays):
+        raise FieldError(field, "must be one flat list of stays")
     records = {
         f"{field}.{n}": stay if isinstance(stay, Mapping) else {schema.item: stay}
         for n, stay in enumerate(stays)

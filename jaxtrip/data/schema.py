@@ -137,7 +137,7 @@ class Columns(Settings):
     gap: str = setting(
         "",
         "Without a column of trips, a longer pause than this begins a new one: 3d between "
-        "bookings, and 1d in a log.",
+        "bookings, and 1d in a log. With none, each user's rows are one trip.",
     )
     categorical: tuple[str, ...] = setting((), "Further columns to use as categories.")
     numeric: tuple[str, ...] = setting((), "Further columns to use as numbers.")

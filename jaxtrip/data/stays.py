@@ -36,6 +36,8 @@ ORDER = "(order)"
 """The frame's name for the schema's order column, which may be a feature under its own."""
 USER = "(user)"
 """Likewise for the user."""
+_FEW_RETURNS, _LEAST_SHARE_OF_MOVES = 50, 0.2
+"""Where the default gap would part most of a user's rows, it would leave little to learn from."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -160,7 +162,8 @@ def read_stays(
         roles["order"] = order_name
     frame = _read_columns(table, schema, order_name)
     if schema.gap:
-        _cut_into_trips(table, schema, frame)
+        is_open = isinstance(columns, Columns) and not columns.gap
+        schema = dataclasses.replace(schema, gap=_cut_into_trips(table, schema, frame, is_open))
     elif user := _separate_users(table, schema, frame):
         roles["user"] = user
     frame[schema.item] = with_concealed_items(table, schema, frame)
@@ -236,22 +239,28 @@ def _read_columns(table: Table, schema: Schema, order: str | None) -> pd.DataFra
     return pd.DataFrame(columns, copy=False)
 
 
-def _cut_into_trips(table: Table, schema: Schema, frame: pd.DataFrame) -> None:
-    """Gives `frame` its users and its trips."""
-    moments = frame[schema.checkin or ORDER]
+def _cut_into_trips(table: Table, schema: Schema, frame: pd.DataFrame, is_open: bool) -> str:
+    """Gives `frame` its users and its trips. It returns the gap, which may change if `is_open`."""
+    moments, gap = frame[schema.checkin or ORDER], str(schema.gap)
     users = gaps.without_anonymous(id_column(table, str(schema.user)))
-    ordering.point_out_busy_user(users)
+    if not table.conventions.vocabularies:
+        ordering.point_out_busy_user(users)
     frame[USER] = users = gaps.with_strangers(users, frame[[moments.name, schema.item]])
     if (times := as_instants(moments)) is None:
         log.info("there are no trips and no times, so each user's rows are one trip")
         frame[schema.trip] = users
-        return
+        return gap
     ends = frame[schema.checkout] if schema.checkout else None
-    frame[schema.trip] = trips = gaps.cut_at_gaps(
-        users, times, gaps.parse_gap(str(schema.gap)), ends
-    )
-    count = f"{len(trips.cat.categories):,}"
-    log.info("cut into %s trips, at each user's pauses of over %s (--gap)", count, schema.gap)
+    trips = gaps.cut_at_gaps(users, times, gaps.parse_gap(gap), ends)
+    returns, moves = len(frame) - users.nunique(), len(frame) - len(trips.cat.categories)
+    if is_open and returns >= _FEW_RETURNS and moves < _LEAST_SHARE_OF_MOVES * returns:
+        log.info("nearly all pauses are over %s, so each user's rows are one trip (--gap)", gap)
+        gap, trips = gaps.NEVER, gaps.cut_at_gaps(users, times, gaps.parse_gap(gaps.NEVER))
+    elif gap != gaps.NEVER:
+        count = f"{len(trips.cat.categories):,}"
+        log.info("cut into %s trips, at each user's pauses of over %s (--gap)", count, gap)
+    frame[schema.trip] = trips
+    return gap
 
 
 def _separate_users(table: Table, schema: Schema, frame: pd.DataFrame) -> str | None:
@@ -271,7 +280,8 @@ def _separate_users(table: Table, schema: Schema, frame: pd.DataFrame) -> str | 
             log.info("%s is not taken for the user: it changes within sessions%s", column, remedy)
     if trips is None:
         return None
-    ordering.point_out_busy_user(users)
+    if not is_for_a_run:
+        ordering.point_out_busy_user(users)
     frame[schema.trip] = trips
     if schema.user:
         frame[USER] = gaps.without_anonymous(users)

@@ -1,7 +1,6 @@
 """The routes that answer "where next?". Docstrings of routes and bodies show in /openapi.json."""
 
 from collections.abc import Mapping
-from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter
@@ -18,7 +17,7 @@ _CITIES_FOUND = 8
 class NextRequest(limits.Body):
     """A trip so far, what is known of its next stay, and how many cities to give."""
 
-    stays: Annotated[limits.Records, Field(min_length=1)]
+    stays: limits.Records
     history: limits.History = Field([], description="The same user's earlier stays.")
     next: limits.Record | None = None
     last: StrictBool | None = Field(

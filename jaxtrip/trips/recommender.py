@@ -180,6 +180,7 @@ class Recommender:
             last: Whether that stay ends the trip. By default, neither is assumed. It may also
                 stand in `following`.
             history: The same user's earlier stays, in the form of `stays`, for a run with users.
+                With it, `stays` may be empty, to ask where their next trip begins.
 
         Returns:
             The `items` as text, their `probabilities`, and any `unknown` values and `ignored`
@@ -194,8 +195,7 @@ class Recommender:
         request = read_request(
             self._ensembles[0], self._conventions, stays, following, last, history
         )
-        next_row = np.array([len(request.trip) - 1])
-        prefix = Prefixes(np.array([0]), next_row, next_row)
+        prefix, next_row = request.prefix, request.prefix.following
         codes, ignored = self._codes(request.trip, prefix), request.ignored
         for group in self._ensembles:
             features = group.workdir.features

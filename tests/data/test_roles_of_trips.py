@@ -64,6 +64,14 @@ def test_trips_are_cut_at_gaps_from_the_last_check_out(gap, trips, capsys):
     assert f"pauses of over {gap or '3d'}" in capsys.readouterr().err
 
 
+def test_users_who_only_return_after_months_are_one_trip_each_unless_a_gap_is_given():
+    log = sessions(dict.fromkeys(range(30), "abc")).rename(columns={"session_id": "user_id"})
+    log["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(90 * log.pop("step"), "D")
+    stays = read_stays(log)
+    assert set(stays.lengths) == set(read_stays(log[:3], stays.schema).lengths) == {3}
+    assert set(read_stays(log, Columns(gap="1d")).lengths) == {1}
+
+
 def test_a_log_is_cut_alike_for_trips_and_hotels_and_strangers_stay_apart():
     minutes = pd.to_timedelta([0, 90, 211, 0, 1], "min")
     log = pd.DataFrame({"user_id": [7, 7, 7, None, -1], "item_id": range(5)})

@@ -114,6 +114,16 @@ def test_a_request_with_a_history_equals_predict_and_has_names(model, later):
     assert "history after the last stay" in reply["ignored"]
 
 
+def test_a_request_for_the_next_trips_start_equals_a_row_beyond_the_gap(model, later):
+    past, when = later[:30], {"time": pd.Timestamp("2025-01-01 08:00")}
+    expected = model.recommend(
+        pd.concat([past, pd.DataFrame([when | {"user": 1000}])]), latest=True
+    )
+    for stays in ([], past[27:]):  # The history has these stays too.
+        found = model.next(stays, when, history=past)
+        np.testing.assert_allclose(found.probabilities, expected["probability"], rtol=2e-3)
+
+
 def test_a_place_that_nobody_has_visited_is_offered_beside_its_neighbour(model):
     assert model.items().loc[str(NEW), "stays"] == 0
     assert str(NEW) in model.next([29], k=4).items

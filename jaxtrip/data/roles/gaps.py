@@ -8,11 +8,14 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import report_count
 
+NEVER = "none"
 _UNITS = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_gap(text: str) -> np.timedelta64:
-    """Such as "3d", "6h" or "30min"."""
+    """Such as "3d", "6h" or "30min"; or "none", which no pause exceeds."""
+    if text == NEVER:
+        return np.timedelta64(100_000, "D")
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(min|[smhdw])", text.strip().lower())
     if not found:
         raise JaxtripError(f"gap must be a number with a unit, as in 3d, 6h or 30min, not {text!r}")

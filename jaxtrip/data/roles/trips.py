@@ -121,7 +121,7 @@ def _require_roles(roles: dict[str, str | None], table: Table, is_bookings: bool
     found = roles | {"session": roles.get("session") or roles.get("user")}
     if missing := [role for role in flags if not found.get(role)]:
         table.lacks(
-            ", ".join(usual[role][0] for role in missing),
+            " or ".join(f"for the {role}, such as {usual[role][0]}" for role in missing),
             f": name yours with {', '.join(flags[role] for role in missing)} "
             "(in Python, jaxtrip.Columns)",
         )

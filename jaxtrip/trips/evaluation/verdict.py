@@ -8,7 +8,7 @@ from jaxtrip.trips.config import nearest_preset
 from jaxtrip.trips.evaluation.report import LIVE, TripReport
 from jaxtrip.trips.workdir import Workdir
 
-_MANY_TARGETS = 1000
+_FEW_TARGETS, _MANY_TARGETS = 20, 1000
 
 
 def verdict(report: TripReport, run: Workdir) -> str:
@@ -21,6 +21,11 @@ def verdict(report: TripReport, run: Workdir) -> str:
         f"the best baseline, {best}: accuracy@{report.k} {ours.mean():.3f} against "
         f"{hits[best].mean():.3f}, a paired difference of {change:+.3f} ± {margin:.3f}"
     )
+    if len(ours) < _FEW_TARGETS:
+        return (
+            f"The model cannot be told from the best baseline, {best}, on only {len(ours)} "
+            f"held-out trips; try {_advice(run, len(ours), is_close=True)}."
+        )
     if change > margin:
         return f"The model beats {figures}."
     outcome = "loses to" if change < -margin else "does not clearly beat"

@@ -1,5 +1,6 @@
 """One request for the next item: a trip so far, its next stay, and its user's history."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import FieldError
+from jaxtrip.core.numerics.hashing import mix
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.one_trip import OneTrip, Record, read_trip
+from jaxtrip.data.roles.gaps import parse_gap
 from jaxtrip.data.schema import Schema
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.histories import Histories
+from jaxtrip.trips.inputs.prefixes import Prefixes
 
 GivenStays = Sequence[Record | str | int] | pd.DataFrame
 
@@ -23,6 +27,7 @@ class Request(NamedTuple):
 
     trip: OneTrip
     """It ends with the stay to predict."""
+    prefix: Prefixes
     last: bool | None
     histories: Histories | None
     unknown: dict[str, list[str]]
@@ -40,24 +45,43 @@ def read_request(
     """Reads the arguments of `Recommender.next`."""
     schema, features = ensemble.workdir.schema, ensemble.workdir.features
     following, last = _with_last_apart(following, last, schema)
-    parts = [trip := read_trip(stays, following, schema, conventions)]
-    ignored, histories = trip.ignored, None
-    if history is not None and len(history):
-        if features.knows_traveller and schema.user:
+    has_history = history is not None and len(history) > 0
+    takes_history = features.knows_traveller and schema.user is not None
+    begins_trip = has_history and takes_history and not len(stays)
+    if history is not None and begins_trip:
+        parts = [read_trip(history, following, schema, conventions, "history")]
+    else:
+        parts = [read_trip(stays, following, schema, conventions)]
+        if history is not None and has_history and takes_history:
             parts.insert(0, read_trip(history, None, schema, conventions, "history"))
-            ignored = sorted({*ignored, *parts[0].ignored})
-        else:
-            ignored = [*ignored, "history"]
+    trip, ignored = parts[-1], sorted({name for part in parts for name in part.ignored})
+    ignored += ["history"] if has_history and not takes_history else []
+    histories, rows = None, np.array([len(trip) - 1])
     if features.knows_traveller:
         histories = _histories(parts, schema, ensemble.vocabularies[ITEM])
         if histories.index[len(trip) - 2] < len(histories.items) - 2:
-            ignored = [*ignored, "history after the last stay"]
+            ignored += ["history after the last stay"]
+    prefix = Prefixes(rows * 0, rows, rows)
+    if begins_trip or _is_beyond_gap(trip, schema):
+        prefix = Prefixes(rows, rows * 0, rows)
+        trip = dataclasses.replace(trip, positions=np.append(trip.positions[:-1], 0))
+    return Request(trip, prefix, last, histories, _unknown(parts, conventions), ignored)
+
+
+def _is_beyond_gap(trip: OneTrip, schema: Schema) -> bool:
+    """Whether the next stay would begin a new trip in a table."""
+    ends = np.asarray(trip.frame[schema.checkout]) if schema.checkout else trip.instants
+    busy_until = np.fmax.reduce(np.fmax(trip.instants, ends)[:-1])
+    return bool(schema.gap and trip.instants[-1] - busy_until > parse_gap(schema.gap))
+
+
+def _unknown(parts: Sequence[OneTrip], conventions: Conventions) -> dict[str, list[str]]:
     unknown = {}
     for column, known in conventions.vocabularies.items():
         cells = (cell for part in parts for cell in part.frame[column])
         if values := [cell for cell in cells if cell and cell not in known]:
             unknown[column] = list(dict.fromkeys(values))
-    return Request(trip, last, histories, unknown, ignored)
+    return unknown
 
 
 def _histories(parts: Sequence[OneTrip], schema: Schema, items: Vocabulary) -> Histories:
@@ -67,9 +91,13 @@ def _histories(parts: Sequence[OneTrip], schema: Schema, items: Vocabulary) -> H
     order, rows = np.arange(len(codes)), np.arange(len(codes))
     if not np.isnat(times[:-1]).any():
         order[:-1] = np.argsort(times[:-1], kind="stable")
-    owners, is_next = np.zeros_like(rows), rows == rows[-1]
-    histories = Histories.in_order(schema, order, owners, codes, times, is_next)
-    return histories.select(rows >= len(rows) - len(parts[-1]))
+    # A history may well include the trip itself, which must not count twice.
+    is_of_trip = rows >= len(rows) - len(parts[-1])
+    visits = mix(codes.astype(np.uint64), times.view(np.uint64))
+    is_repeat = ~is_of_trip & ~np.isnat(times) & np.isin(visits, visits[is_of_trip])
+    is_left_out = is_repeat | (rows == rows[-1])
+    histories = Histories.in_order(schema, order, np.zeros_like(rows), codes, times, is_left_out)
+    return histories.select(is_of_trip)
 
 
 def _with_last_apart(

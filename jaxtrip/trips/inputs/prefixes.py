@@ -61,8 +61,12 @@ def final_prefixes(stays: Stays) -> Prefixes:
 
 def is_users_latest(stays: Stays) -> np.ndarray:
     """Whether each trip is the one that its user was on last. A stranger's is."""
-    if not stays.schema.user or stays.instants is None:
-        raise JaxtripError("latest needs times, and a run that was trained with --user_column")
+    if not stays.schema.user:
+        raise JaxtripError("latest needs a run that was trained with --user_column")
+    if stays.instants is None:
+        if stays.schema.gap:  # Then each user is one trip.
+            return np.ones(len(stays.starts), bool)
+        raise JaxtripError("latest needs times, since steps do not say which trip came last")
     users = np.maximum.reduceat(stays.frame[USER].cat.codes.to_numpy(), stays.starts)
     times = stays.instants.to_numpy()
     order = np.lexsort([times[stays.starts], times[stays.starts + stays.lengths - 1], users])

@@ -61,6 +61,8 @@ def set_up(
     config = with_chosen(config, {"split": "time" if has_history and folds == [0] else "folds"})
     if config.split == "time" and folds != [0]:
         raise JaxtripError("a split by time has only fold 0. For others, give --split=folds")
+    if stays.instants is None and set(stays.schema.known_next) - set(stays.schema.features):
+        raise JaxtripError(f"known_next would do nothing: {stays.schema.order} holds no times")
     _say_what_is_used(stays, config, places is not None)
 
     if earlier:
