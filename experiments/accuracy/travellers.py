@@ -28,6 +28,7 @@ class Variant(NamedTuple):
     users: bool = True
     times: bool = True
     places: bool = True
+    split: str = "time"
 
 
 VARIANTS = {
@@ -36,6 +37,7 @@ VARIANTS = {
     "no_history": Variant(users=False),
     "no_times": Variant(times=False),
     "session_only": Variant(users=False, times=False, places=False),
+    "random_folds": Variant(users=False, times=False, places=False, split="folds"),
 }
 WITHHELD = "withheld"
 
@@ -53,7 +55,7 @@ def train(log: pd.DataFrame, places: Path, variant: Variant, workdir: Path) -> j
     started = time.perf_counter()
     model = jaxtrip.train(
         log[log["split"] == "train"],
-        {"split": "time"},
+        {"split": variant.split},
         columns=columns,
         places=places if variant.places else None,
         workdir=workdir,
@@ -108,7 +110,8 @@ def main() -> None:
         log = log if variant.times else without_clock(log)
         model = train(log[~log["is_hidden"]], folder / "places.csv", variant, output / name)
         ranks = target_ranks(model, log)
-        rows[name, "next time known"] = scores(ranks.pop("model"))
+        told = scores(ranks.pop("model"))
+        rows |= {(name, "next time known"): told} if variant.times else {}
         rows[name, "next time unknown"] = scores(ranks.pop("live"))
         if name == "all":
             strangers = target_ranks(model, log.assign(user_id=log["session_id"]))

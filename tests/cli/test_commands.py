@@ -21,7 +21,7 @@ def test_the_demo_and_the_command_it_suggests(run):
     assert again.out == first.out
     (workdir,) = Path("runs").iterdir()
     assert "epoch 2/2" in (workdir / "train.log").read_text()
-    run(*shlex.split(first.out.splitlines()[-1])[1:])
+    run(*shlex.split(first.out.splitlines()[-3])[1:])
     header = Path("submission.csv").read_text().splitlines()[0]
     assert header == "utrip_id,city_id_1,city_id_2,city_id_3,city_id_4"
 
@@ -56,7 +56,13 @@ def test_init_from_inherits_settings_and_flags_override_them(run, world, one_fol
     assert f"{len(world.truth)} trips and 0 items are new" in output.err
     assert json.loads(output.out)["targets"] == pytest.approx(len(world.truth) / 10, abs=1)
     model = jaxtrip.Recommender("new")
-    changed = {"epochs": 1, "learning_rate": 0.01 / 3, "batch_size": 32}
+    changed = {
+        "epochs": 1,
+        "learning_rate": 0.01 / 3,
+        "batch_size": 32,
+        "schedule": "constant",
+        "split": "folds",
+    }
     assert model.workdir.config == dataclasses.replace(TINY, **changed)
     # From scratch, a first epoch would be like the earlier run's.
     assert model.workdir.curve(0)["loss"][0] < one_fold.workdir.curve(0)["loss"][2]

@@ -49,7 +49,7 @@ def test_training_tells_the_roles_and_a_small_file_is_read_as_the_large_one(run,
     said = run("--data=all.csv", "--encoding=cp1252", "--width=8", "--epochs=1", "--workdir=w")
     assert "session: utrip_id; item: city_id" in said.err
     assert "not used: note\nread day first: checkin, checkout" in said.err
-    run(*shlex.split(said.out.splitlines()[-1])[1:])
+    run(*shlex.split(said.out.splitlines()[-3])[1:])
 
     trip = world.train[:2].assign(checkin=["2016-02-01", "2016-02-03"], checkout="2016-02-03")
     trip.to_csv("plain.csv", index=False)
