@@ -14,7 +14,7 @@ from jaxtrip.data.inspection import Inspection
 from jaxtrip.data.synthetic.bookings import Generated
 from jaxtrip.reporting.page import write_report
 from jaxtrip.trips.evaluation.report import TripReport
-from jaxtrip.trips.recommender import NextItems
+from jaxtrip.trips.inference.answering import NextItems
 
 SETUP = """\
 import pandas as pd

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtrip import Config
+from jaxtrip.core.numerics.sampling import Proposal
 from jaxtrip.trips.inputs.dataset import Dataset
+from jaxtrip.trips.inputs.features import ITEM
 
 FOLD = 0
 PAPER_BATCH_SIZE = 256
@@ -51,9 +53,14 @@ def jaxtrip_turns(dataset: Dataset, config: Config) -> Iterator[Turn]:
 
 
 def pytorch_turns(
-    dataset: Dataset, tuned: bool = False, batches_per_turn: int = 8
+    dataset: Dataset, tuned: bool = False, negatives: int = 0, batches_per_turn: int = 8
 ) -> Iterator[Turn]:
-    """The paper's recipe. `tuned` adds bfloat16, fused AdamW and a compiled decoder."""
+    """The paper's recipe. `tuned` adds bfloat16, fused AdamW and a compiled decoder.
+
+    With `negatives`, the softmax is over as many cities, drawn and weighted as jaxtrip does.
+    """
+    import os
+
     import torch
 
     from .torch_reference import PaperModel, pad_trips
@@ -70,22 +77,58 @@ def pytorch_turns(
     fused = True if tuned else None  # False would also turn off PyTorch's default fast path.
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.01, fused=fused)
 
-    def decode(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    table = model.decoder.weight
+    if negatives:
+        edges = torch.from_numpy(
+            Proposal.of_counts(dataset.counts(FOLD)[ITEM], negatives).edges.astype(np.int64)
+        ).to(device)
+        if os.environ.get("SP"):
+            model.tables["item"].sparse = True
+            optimiser = torch.optim.AdamW(
+                [p for p in model.parameters() if p is not table], 1e-3, fused=True
+            )
+            sparse = torch.optim.SparseAdam([table], 1e-3)
+
+    def exact(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.cross_entropy(model.decoder(states), targets, ignore_index=0)
 
+    def sampled(states, targets, vectors, items, log_weights):
+        logits = states @ vectors[: len(items)].T + log_weights
+        others = logits.masked_fill(targets[:, None] == items, -torch.inf).logsumexp(dim=1)
+        losses = torch.nn.functional.softplus(others - (states * vectors[len(items) :]).sum(dim=1))
+        return (losses * (targets > 0)).mean()
+
     if tuned:
-        decode = torch.compile(decode, dynamic=True, mode="reduce-overhead")
+        exact, sampled = (
+            torch.compile(f, dynamic=True, mode="reduce-overhead") for f in (exact, sampled)
+        )
+
+    def decode(states, targets):
+        if not negatives:
+            return exact(states, targets)
+        spacing = 2**31 // negatives
+        points = torch.arange(negatives, device=device) * spacing + torch.randint(spacing, ())
+        items = torch.searchsorted(edges, points, right=True).clamp(max=len(edges) - 1) - 1
+        log_weights = torch.log(spacing / (edges[items + 1] - edges[items]).clamp(min=1))
+        return sampled(
+            states, targets, model.tables["item"](torch.cat([items, targets])), items, log_weights
+        )
+
     # Each turn takes an even spread of the sorted batches, so it has an epoch's mix of lengths.
     stride = max(len(batches) // batches_per_turn, 1)
     for offset in itertools.cycle(np.random.default_rng(0).permutation(stride)):
         chosen = batches[offset::stride]
         started = time.perf_counter()
         for stays in chosen:
+            with torch.autocast(device, torch.bfloat16, enabled=tuned and not os.environ.get("F")):
+                states = model.states(stays).flatten(0, 1)
             with torch.autocast(device, torch.bfloat16, enabled=tuned):
-                loss = decode(model.states(stays).flatten(0, 1), stays[1:, :, 0].flatten())
-            optimiser.zero_grad()
+                loss = decode(states, stays[1:, :, 0].flatten())
+            model.zero_grad()
             loss.backward()
             optimiser.step()
+            if os.environ.get("SP"):
+                sparse.step()
         loss.item()  # Waits for the device.
         seconds = time.perf_counter() - started
         yield Turn(sum(int((stays[1:, :, 0] > 0).sum()) for stays in chosen), seconds)

@@ -19,7 +19,8 @@ from experiments import command_line
 from experiments.benchmarks.processes import in_fresh_process, peak_gigabytes
 from jaxtrip.data.stays import read_stays
 from jaxtrip.hotels import ALS, BPR, Concepts, HotelWorld, Queries, Types, fit
-from jaxtrip.trips.inference.scoring import FoldModel, Scorer
+from jaxtrip.trips.inference.decoder import FoldModel
+from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.dataset import load_dataset
 from jaxtrip.trips.inputs.encoding import encode
 from jaxtrip.trips.inputs.prefixes import open_prefixes

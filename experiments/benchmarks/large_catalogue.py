@@ -11,7 +11,8 @@ import jaxtrip
 from experiments import command_line
 from experiments.benchmarks import contenders
 from experiments.benchmarks.processes import in_fresh_process, peak_gigabytes
-from jaxtrip.trips.inference.scoring import FoldModel, Scorer
+from jaxtrip.trips.inference.decoder import FoldModel
+from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
 from jaxtrip.trips.inputs.features import ITEM, PAPER_FEATURES
 from jaxtrip.trips.inputs.prefixes import Prefixes

@@ -8,14 +8,15 @@ there instead, and `logging.getLogger("jaxtrip").setLevel("WARNING")` silences a
 import contextlib
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import SupportsInt
+from typing import ClassVar, SupportsInt
 
 from tqdm import tqdm
 
-_SECONDS_BETWEEN_LINES = 20
+_SILENT_SECONDS = 4
 
 
 class _Messages:
@@ -25,6 +26,7 @@ class _Messages:
         self.logger = logging.getLogger("jaxtrip")
         self.files: list[Path] = []
         self.held: list[tuple[int, str]] | None = None
+        self.last_shown = time.monotonic()
 
     def info(self, message: str, *arguments: object) -> None:
         self._emit(logging.INFO, message % arguments if arguments else message)
@@ -63,6 +65,11 @@ class _Messages:
             # On a full disk, the save that fails next gives the better message.
             with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:
                 file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
+        self.show(level, text)
+
+    def show(self, level: int, text: str) -> None:
+        """Shows a message at once, and keeps it out of any file."""
+        self.last_shown = time.monotonic()
         if self.prints(level):
             tqdm.write(text, file=sys.stderr)
         else:
@@ -100,43 +107,75 @@ def warnings_only() -> Iterator[None]:
 
 
 class Progress(contextlib.AbstractContextManager["Progress"]):
-    """Tracks `total` units of work and estimates the time left."""
+    """Tracks `total` units of work and estimates the time left. With none, it only names the work.
 
-    def __init__(self, task: str, total: int) -> None:
+    Of those under way, the latest is shown: as a bar on a terminal, and elsewhere as a line
+    whenever nothing has been said for a few seconds.
+    """
+
+    _under_way: ClassVar[list["Progress"]] = []
+
+    def __init__(self, task: str, total: int = 0) -> None:
         self._task, self._total, self._done = task, total, 0
-        self._last_line = time.monotonic()
-        self._history = [(self._last_line, 0)]
-        self._bar = tqdm(
-            desc=task,
-            total=total,
-            leave=False,
-            bar_format="{desc} {percentage:3.0f}% {bar:30} {elapsed}{postfix}",
-            disable=not (sys.stderr.isatty() and log.prints(logging.INFO)),
-        )
+        self._started, self._ended = time.monotonic(), threading.Event()
+        self._history: list[tuple[float, int]] = []
+        self._watcher: threading.Thread | None = None
+
+    def __enter__(self) -> "Progress":
+        if not self._under_way and log.logger.level <= logging.INFO:
+            self._watcher = threading.Thread(target=self._watch, daemon=True)
+            self._watcher.start()
+        self._under_way.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._under_way.remove(self)
+        self._ended.set()
+        if self._watcher:
+            self._watcher.join()
 
     def advance(self, units: int) -> None:
-        """Counts finished work. Without a bar, it logs a line now and then."""
-        if not units:
-            return
-        now = time.monotonic()
-        self._done += units
-        self._history.append((now, self._done))
-        self._bar.set_postfix_str(self._time_left(), refresh=False)
-        self._bar.update(units)
-        is_due = now - self._last_line > _SECONDS_BETWEEN_LINES and self._done < self._total
-        if self._bar.disable and is_due:
-            self.say(f"{self._task}: {self._done / self._total:.1%}")
+        """Counts finished work."""
+        if units:
+            self._done += units
+            self._history.append((time.monotonic(), self._done))
 
     def say(self, message: str) -> None:
         """Logs `message`, followed by the time left."""
-        self._last_line = time.monotonic()
-        log.info("%s, %s", message, self._time_left())
+        log.info("%s", message + self._time_left())
 
     def _time_left(self) -> str:
-        # The pace is that of the later half of the work so far, since the start has compilation.
+        # The pace is that of the later half of the work so far, and never of its first part,
+        # which has the compilation.
+        if len(self._history) < 2:
+            return ""
         since, done_then = self._history[(len(self._history) - 1) // 2]
-        pace = (time.monotonic() - since) / max(self._done - done_then, 1)
-        return f"{tqdm.format_interval(pace * (self._total - self._done))} left"
+        pace = (time.monotonic() - since) / (self._done - done_then)
+        return f", {tqdm.format_interval(pace * (self._total - self._done))} left"
 
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
+    def _status(self, bar_width: int) -> str:
+        elapsed = time.monotonic() - self._started
+        if not self._done:
+            return f"{self._task}: {tqdm.format_interval(elapsed)} so far"
+        share = self._done / self._total
+        bar = " " + ("#" * round(share * bar_width)).ljust(bar_width, "-") if bar_width else ""
+        return f"{self._task}: {share:.0%}{bar}{self._time_left()}"
+
+    def _watch(self) -> None:
+        has_bar, bar = sys.stderr.isatty() and log.prints(logging.INFO), None
+        while not self._ended.wait(0.5):
+            latest = [self, *self._under_way][-1]
+            if has_bar:
+                bar = tqdm(bar_format="{desc}", leave=False) if bar is None else bar
+                bar.set_description_str(latest._status(bar_width=30))
+            elif time.monotonic() - max(log.last_shown, self._started) > _SILENT_SECONDS:
+                log.show(logging.INFO, latest._status(bar_width=0))
+        if bar is not None:
+            bar.close()
+
+
+@contextlib.contextmanager
+def phase(task: str) -> Iterator[None]:
+    """Names work whose length is unknown, so that it is not silent. It can decorate a function."""
+    with Progress(task):
+        yield

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute
 
 from jaxtrip.core.text import category_key
 
 UNKNOWN = 0
+_FEW = 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,7 +29,7 @@ class Vocabulary:
     @classmethod
     def fit(cls, column: pd.Series) -> "Vocabulary":
         """Numbers a column's values in sorted order, which tells nothing of their frequency."""
-        return cls.of(sorted(pd.Index(column.unique()).dropna().tolist()))
+        return cls(pd.Index(column.unique()).dropna().astype("str").sort_values().rename(None))
 
     def extended(self, values: pd.Index) -> "Vocabulary":
         """A copy with the new ones of `values` appended, so that known values keep their codes."""
@@ -46,8 +49,7 @@ class Vocabulary:
             codes, distinct = column.array.codes, column.dtype.categories
         else:
             codes, distinct = pd.factorize(column)
-        known = self.values.get_indexer(pd.Index(distinct, dtype="str")) + 1
-        return np.append(known, UNKNOWN).astype(np.int32)[codes]
+        return np.append(self._codes_of(pd.Index(distinct, dtype="str")), np.int32(UNKNOWN))[codes]
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The values, with None for `UNKNOWN`."""
@@ -63,6 +65,14 @@ class Vocabulary:
     def by_category_key(self) -> dict[str, str]:
         """Its spelling of each category."""
         return {category_key(value): value for value in self._values[:0:-1]}
+
+    def _codes_of(self, distinct: pd.Index) -> np.ndarray:
+        if _FEW * len(distinct) < len(self):  # pandas keeps its table of them for the next call.
+            return (self.values.get_indexer(distinct) + 1).astype(np.int32)
+        if distinct.equals(self.values):
+            return np.arange(1, len(self), dtype=np.int32)
+        places = pyarrow.compute.index_in(pa.array(distinct), pa.array(self.values))
+        return np.asarray(places.fill_null(-1), np.int32) + 1
 
     @functools.cached_property
     def _values(self) -> np.ndarray:

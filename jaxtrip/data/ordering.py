@@ -91,6 +91,14 @@ def _ranks(key: pd.Series) -> tuple[np.ndarray, int]:
         return np.maximum(key.cat.codes.to_numpy(), 0), max(len(key.cat.categories), 1)
     if key.to_numpy().itemsize == 1 and key.min() >= 0:
         return key.to_numpy(), int(key.max()) + 1
+    if key.to_numpy().dtype.kind in "iM" and len(key) and not key.hasnans:
+        # Steps and times are ranks already, but for their gaps. That spares sorting them.
+        numbers = key.to_numpy().astype(np.int64)
+        if int(numbers.max()) - int(numbers.min()) < 1 << 62:
+            numbers -= numbers.min()
+            numbers //= max(np.gcd.reduce(numbers), 1)
+            if numbers.max() < 1 << 31:
+                return numbers, int(numbers.max()) + 1
     ranks, distinct = pd.factorize(key.to_numpy(), sort=True, use_na_sentinel=False)
     return ranks, len(distinct)
 

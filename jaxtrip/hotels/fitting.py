@@ -12,8 +12,9 @@ import pandas as pd
 
 from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.files import PathLike
+from jaxtrip.core.memory import release_memory
 from jaxtrip.core.numerics.hashing import hash_rows
-from jaxtrip.core.progress import log, log_to_file, report_count
+from jaxtrip.core.progress import log, log_to_file, phase, report_count
 from jaxtrip.core.runs.devices import warn_if_gpu_unused
 from jaxtrip.core.runs.locks import lock
 from jaxtrip.core.runs.outputs import source_marks
@@ -48,6 +49,7 @@ from jaxtrip.hotels.workdir import (
 )
 
 
+@phase("fitting")
 def fit(
     events: Source,
     method: Method | MethodName = "listing2vec",
@@ -145,6 +147,7 @@ def add(workdir: PathLike, catalog: Source) -> HotelRecommender:
         return HotelRecommender(save(path, grown.fitted))
 
 
+@phase("reading")
 def _read_inputs(
     reader: HotelReader,
     event_source: Source,
@@ -172,6 +175,7 @@ def _read_inputs(
     catalog = Catalog.empty()
     if catalog_source is not None:
         catalog = reader.catalog(catalog_source, all_events)
+    release_memory()
     inventory = Inventory.of(events, catalog)
     if source is not None and not source.index.isin(inventory.hotels.values).any():
         raise JaxtripError("the model to align to has no hotel in common with these events")

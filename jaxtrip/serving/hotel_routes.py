@@ -19,7 +19,7 @@ from jaxtrip.hotels.config import DEFAULT_K
 from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import limits
-from jaxtrip.trips.recommender import PRECOMPILED_K
+from jaxtrip.trips.inference.answering import PRECOMPILED_K
 
 _Purpose = Literal["clicks", "concepts", "queries"]
 _Row = dict[str, str | None]

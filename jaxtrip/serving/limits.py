@@ -13,7 +13,7 @@ from starlette.types import Message
 from jaxtrip.core.errors import FieldError
 from jaxtrip.data.io.cells import read_id
 from jaxtrip.trips.config import MAX_CONTEXT
-from jaxtrip.trips.recommender import PRECOMPILED_K
+from jaxtrip.trips.inference.answering import PRECOMPILED_K
 
 BODY_BYTES = 1 << 20
 STAYS = MAX_CONTEXT

@@ -1,6 +1,7 @@
 """Runs the app on uvicorn."""
 
 import asyncio
+import gc
 import ipaddress
 import socket
 from collections.abc import Sequence
@@ -73,4 +74,6 @@ def run(app: FastAPI, listener: socket.socket, allowed_hosts: Sequence[str] = ()
         log_level="warning",
         timeout_graceful_shutdown=2 * limits.SHUTDOWN_SECONDS,
     )
+    # Otherwise the collector goes through all that was loaded now and then, for 0.2 s each time.
+    gc.freeze()
     uvicorn.Server(config).run([listener])

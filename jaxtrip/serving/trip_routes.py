@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field, StrictBool
 
 from jaxtrip.core.text import WordIndex, normalize_text
 from jaxtrip.serving import limits
+from jaxtrip.serving.together import Together
 from jaxtrip.trips.config import DEFAULT_K
-from jaxtrip.trips.recommender import PRECOMPILED_K, Recommender
+from jaxtrip.trips.inference.answering import MOST_TOGETHER, PRECOMPILED_K
+from jaxtrip.trips.recommender import Recommender
 
 _CITIES_FOUND = 8
 
@@ -93,12 +95,15 @@ def router(model: Recommender, names: Mapping[str, str]) -> APIRouter:
     """Warms the model up and makes its routes. `names` has the cities' names by id."""
     routes = APIRouter(prefix="/v1", route_class=limits.LimitedRoute)
     cities = _CityDirectory(model, names)
-    model.warm_up()
+    model.answerer.warm_up(together=True)
+    together = Together(model.answerer.answer, MOST_TOGETHER)
 
     @routes.post("/next", response_model=NextReply, response_model_exclude_none=True)
-    def next_cities(trip: NextRequest) -> dict[str, object]:
+    async def next_cities(trip: NextRequest) -> dict[str, object]:
         """The likeliest next cities. A stay has the training table's columns."""
-        answer = model.next(trip.stays, trip.next, trip.k, trip.last, trip.history)
+        answer = await together.ask(
+            lambda: model.answerer.read(trip.stays, trip.next, trip.k, trip.last, trip.history)
+        )
         return {
             "recommendations": [
                 cities.describe(city) | {"probability": probability}

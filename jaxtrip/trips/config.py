@@ -25,6 +25,8 @@ _TARGETS_PER_STEP = 5000
 """About the most that a batch size which follows from the data gives, however long the trips."""
 _PAPER_TRIPS = 200_000
 """From about the challenge's size on, the paper's batch size, rate and schedule hold."""
+_TARGETS_TO_REFIT_FROM_FOLD = 200_000
+"""On less, a refit from scratch takes only seconds more, and is a little more accurate."""
 DEMO_SETTINGS: dict[str, Any] = {
     "epochs": 10,
     "batch_size": 64,
@@ -122,7 +124,7 @@ class Config(Settings):
     softmax: Literal["exact", "sampled"] = _loss("exact", "Train against every city, or a sample.")
     negatives: int = _loss(2048, "Cities in each step's sample.", at_least=2, at_most=65_536)
     precision: Literal["auto", "float32", "bfloat16"] = _loss(
-        "auto", "Of the logits in training; auto takes bfloat16 where it is known to be faster."
+        "auto", "Of the products in training. In a long run, auto times both on the device."
     )
 
     input_dropout: float = _regulariser(0.3, "Dropout on the merged features.", at_least=0, below=1)
@@ -167,6 +169,13 @@ class Config(Settings):
         "time where there are users and times, unless other folds are asked for.",
     )
     refit_lone_fold: bool = _validation(False, "After a single fold, refit unless told --norefit.")
+    refit_epochs: int | None = _validation(
+        None,
+        "How long a refit goes on from the fold's weights; with 0 it starts afresh. It is a "
+        "quarter of the epochs for best on 200,000 targets or more, and otherwise 0.",
+        at_least=0,
+        at_most=100_000,
+    )
 
     @classmethod
     def preset(cls, name: Preset, **settings: Any) -> "Config":
@@ -251,7 +260,10 @@ def sized_for(config: Config, trips: int, targets: int) -> Config:
         "learning_rate": learning_rate,
         "schedule": schedule,
     }
-    return with_chosen(config, chosen)
+    config = with_chosen(config, chosen)
+    goes_on = keeps_last_epoch(config) and targets >= _TARGETS_TO_REFIT_FROM_FOLD
+    quarter = math.ceil(training_sizes(config).epochs / 4)
+    return with_chosen(config, {"refit_epochs": quarter if goes_on else 0})
 
 
 def with_chosen(config: Config, chosen: Mapping[str, Any]) -> Config:

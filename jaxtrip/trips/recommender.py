@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,8 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics import metrics
-from jaxtrip.core.progress import Progress
-from jaxtrip.core.ranked_lists import MAX_K, check_k
+from jaxtrip.core.progress import Progress, phase
+from jaxtrip.core.ranked_lists import check_k
 from jaxtrip.core.score_tables import MODEL
 from jaxtrip.core.unknown import (
     GivenColumn,
@@ -23,9 +22,9 @@ from jaxtrip.core.unknown import (
 from jaxtrip.data import challenge
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.one_trip import OneTrip, Record
+from jaxtrip.data.one_trip import Record
 from jaxtrip.data.stays import Stays, read_stays
-from jaxtrip.trips.config import DEFAULT_K, MAX_CONTEXT
+from jaxtrip.trips.config import DEFAULT_K
 from jaxtrip.trips.evaluation.baselines import baseline_ranks, traveller_ranks
 from jaxtrip.trips.evaluation.report import LIVE, TripReport, make_report
 from jaxtrip.trips.evaluation.targets import (
@@ -35,41 +34,18 @@ from jaxtrip.trips.evaluation.targets import (
     without_seen_targets,
 )
 from jaxtrip.trips.evaluation.verdict import verdict
+from jaxtrip.trips.inference.answering import Answerer, NextItems
 from jaxtrip.trips.inference.ensemble import Ensemble
-from jaxtrip.trips.inference.request import read_request
-from jaxtrip.trips.inference.scoring import Scorer, TopK
+from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.dataset import EncodedStays
-from jaxtrip.trips.inputs.encoding import BLANK, set_ends_trip
-from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM, FeatureSet
+from jaxtrip.trips.inputs.encoding import BLANK
+from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, describe_folds
 from jaxtrip.trips.inputs.histories import Histories
 from jaxtrip.trips.inputs.prefixes import Prefixes, is_users_latest, open_prefixes
 from jaxtrip.trips.reranking.counts import CountTables, PrefixStays
 from jaxtrip.trips.submission import read_truth
 from jaxtrip.trips.workdir import Workdir
-
-PRECOMPILED_K = 100
-_PRECOMPILED_ROW_LENGTHS = (8, 32, MAX_CONTEXT)
-
-
-class NextItems(NamedTuple):
-    """The answer for one trip.
-
-    Attributes:
-        items: The likeliest ids as text, best first.
-        probabilities: The probability of each.
-        unknown: By column, the values given that the model has never seen.
-        ignored: The columns given that the model does not use, or not of the next stay.
-
-    Example:
-        >>> model.next([{"city_id": "Atlantis"}]).unknown
-        {'city_id': ['Atlantis']}
-    """
-
-    items: list[str]
-    probabilities: list[float]
-    unknown: dict[str, list[str]]
-    ignored: list[str]
 
 
 class Recommender:
@@ -91,6 +67,7 @@ class Recommender:
         [0]
     """
 
+    @phase("loading")
     def __init__(self, workdir: PathLike, *others: PathLike) -> None:
         runs = [Workdir.open(path) for path in (workdir, *others)]
         for other in runs[1:]:
@@ -102,6 +79,7 @@ class Recommender:
         self._conventions = self.workdir.reading_conventions(self.vocabularies)
         self._held_out_folds = [REFIT_FOLD] if others else first.held_out_folds
         self._scorer = Scorer([model for group in self._ensembles for model in group.models()])
+        self.answerer = Answerer(self._ensembles, self._conventions, self._scorer)
 
     def __repr__(self) -> str:
         return f"Recommender({str(self.workdir.path)!r})"
@@ -122,6 +100,7 @@ class Recommender:
         """
         return cls(workdir, *others)
 
+    @phase("predicting")
     def recommend(self, data: Source, k: int = DEFAULT_K, latest: bool = False) -> pd.DataFrame:
         """Predicts each trip's concealed stay or, if it has none, the stay after its last.
 
@@ -145,7 +124,9 @@ class Recommender:
         stays, schema = self._read(data), self.workdir.schema
         prefixes, unknown = open_prefixes(stays), self._count_unknown(stays)
         chosen = is_users_latest(stays) if latest else np.s_[:]
-        top = self._rank(self._encode(stays, prefixes), prefixes[chosen], k)
+        encoded, prefixes = self._encode(stays, prefixes), prefixes[chosen]
+        with Progress("scoring", len(prefixes)) as progress:
+            top = self._scorer.rank(encoded, prefixes, k, progress.advance)
         trips = stays.trip_ids[chosen]
         cities = as_in_frame(self.vocabularies[ITEM].values, data, schema.item)
         trip_header, item_header = schema.headers
@@ -191,24 +172,9 @@ class Recommender:
             >>> len(answer.items)
             2
         """
-        k = check_k(k, self.largest_k)
-        request = read_request(
-            self._ensembles[0], self._conventions, stays, following, last, history
-        )
-        prefix, next_row = request.prefix, request.prefix.following
-        codes, ignored = self._codes(request.trip, prefix), request.ignored
-        for group in self._ensembles:
-            features = group.workdir.features
-            set_ends_trip(features, codes[features], group.vocabularies, next_row, request.last)
-        if request.last is not None and not any(ENDS_TRIP in f.following for f in codes):
-            ignored = [*ignored, "last"]
-        encoded = EncodedStays(codes, request.histories)
-        top = self._scorer.rank(
-            encoded, prefix, max(k, PRECOMPILED_K), row_lengths=_PRECOMPILED_ROW_LENGTHS
-        )
-        items = self.vocabularies[ITEM].decode(top.items[0, :k]).tolist()
-        return NextItems(items, top.probabilities[0, :k].tolist(), request.unknown, ignored)
+        return self.answerer.answer([self.answerer.read(stays, following, k, last, history)])[0]
 
+    @phase("evaluating")
     def evaluate(
         self,
         data: Source,
@@ -302,14 +268,12 @@ class Recommender:
         Example:
             >>> model.warm_up()
         """
-        stay = {self.workdir.schema.item: self.vocabularies[ITEM].values[0]}
-        for length in _PRECOMPILED_ROW_LENGTHS:
-            self.next([stay] * length, k=1)
+        self.answerer.warm_up(together=False)
 
     @property
     def largest_k(self) -> int:
         """The longest list that it gives: 1,000, or the number of cities trained on."""
-        return min(self._scorer.offered_count, MAX_K)
+        return self.answerer.largest_k
 
     @functools.cached_property
     def _count_tables(self) -> CountTables:
@@ -320,14 +284,11 @@ class Recommender:
         return read_stays(source, self.workdir.schema, self._conventions)
 
     def _encode(self, stays: Stays, prefixes: Prefixes) -> EncodedStays:
-        codes = self._codes(stays, prefixes)
+        distinct = {group.workdir.features: group for group in self._ensembles}
+        codes = {features: group.encode(stays, prefixes) for features, group in distinct.items()}
         if not any(features.knows_traveller for features in codes):
             return EncodedStays(codes)
         return EncodedStays(codes, Histories.of(stays, codes[self.workdir.features][:BLANK, 0]))
-
-    def _codes(self, stays: Stays | OneTrip, prefixes: Prefixes) -> dict[FeatureSet, np.ndarray]:
-        distinct = {group.workdir.features: group for group in self._ensembles}
-        return {features: group.encode(stays, prefixes) for features, group in distinct.items()}
 
     def _count_unknown(self, stays: Stays, truth: pd.Series | None = None) -> dict[str, int]:
         known, item = self._conventions.vocabularies, stays.schema.item
@@ -338,22 +299,19 @@ class Recommender:
         counts = count_unknown(columns)
         return counts | count_sessions_without_item(columns[item], stays.trip_of_row)
 
-    def _rank(self, codes: EncodedStays, prefixes: Prefixes, k: int) -> TopK:
-        with Progress("scoring", len(prefixes)) as progress:
-            return self._scorer.rank(codes, prefixes, k, progress.advance)
-
     def _ranks_of_targets(self, stays: Stays, eval_set: EvalSet, k: int) -> dict[str, np.ndarray]:
         features, prefixes = self.workdir.features, eval_set.prefixes
         encoded = self._encode(stays, prefixes)
         codes, counts = encoded.codes[features], self._count_tables
         targets = self.vocabularies[ITEM].encode(eval_set.targets)
 
-        def model_ranks(prefixes: Prefixes) -> np.ndarray:
-            return metrics.worst_ranks_in(*self._rank(encoded, prefixes, k + 1), targets, k)
-
-        ranks = {MODEL: model_ranks(prefixes)}
-        if features.following and (prefixes.following != BLANK).any():
-            ranks[LIVE] = model_ranks(prefixes.live())
+        with Progress("scoring", len(prefixes)) as progress:
+            if features.following and (prefixes.following != BLANK).any():
+                both = self._scorer.rank_also_live(encoded, prefixes, k + 1, progress.advance)
+                tops = dict(zip((MODEL, LIVE), both, strict=True))
+            else:
+                tops = {MODEL: self._scorer.rank(encoded, prefixes, k + 1, progress.advance)}
+        ranks = {name: metrics.worst_ranks_in(*top, targets, k) for name, top in tops.items()}
         ranks |= baseline_ranks(counts, PrefixStays.of(prefixes, codes, features), targets, k)
         histories = encoded.histories if stays.schema.user else None
         places, items = self._ensembles[0].place_table, codes[:BLANK, 0]

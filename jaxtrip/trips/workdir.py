@@ -5,14 +5,16 @@ import dataclasses
 import hashlib
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
+from jaxtrip.core.errors import DamageError
 from jaxtrip.core.files import PathLike, atomic_write
+from jaxtrip.core.numerics.softmax import Blocking
 from jaxtrip.core.progress import log
 from jaxtrip.core.runs import checkpoints, locks, workdir
 from jaxtrip.core.runs.arrays import read_arrays, write_arrays
@@ -38,6 +40,7 @@ from jaxtrip.trips.reranking.pruned import PrunedCounts
 _VOCABULARIES, _STAY_TABLE, _TRACE = "vocabularies.json", "routes.npz", "trace.npz"
 _PLACES, _FORMAT_1_HASHES = "places.parquet", "targets.npz"
 _FOLDS, _CURVE, _OUT_OF_FOLD, _COUNTS = "folds", "curve.csv", "out_of_fold.csv", "counts.npz"
+_BLOCKING = "plan.json"
 _REMEDY = ". Run the same training command again to mend it"
 
 
@@ -146,6 +149,7 @@ class Workdir:
                     _TRACE,
                     _PLACES,
                     _FORMAT_1_HASHES,
+                    _BLOCKING,
                     _FOLDS,
                 ),
                 compare=lambda _: cls.open(path)._differences(run),
@@ -214,6 +218,16 @@ class Workdir:
         """Keeps them, so that no load has to count again."""
         write_arrays(self.folder(fold) / _COUNTS, counts.to_stored())
 
+    def keep_blocking(self, choose: Callable[[], Blocking]) -> Blocking:
+        """The one that the run began with, so that a resumed run is the same run."""
+        with locks.lock(self.path, None):
+            with contextlib.suppress(DamageError), reporting_damage(self.path / _BLOCKING) as file:
+                return Blocking(**json.loads(file.read_bytes()))
+            blocking = choose()
+            with atomic_write(self.path / _BLOCKING) as scratch:
+                scratch.write_text(json.dumps(dataclasses.asdict(blocking)) + "\n")
+            return blocking
+
     def epochs_done(self, fold: int | Refit) -> int:
         """The last epoch that was saved, or 0."""
         return max(checkpoints.saved_epochs(self.folder(fold)), default=0)
@@ -225,8 +239,10 @@ class Workdir:
     def refit(self) -> Refit:
         """The refit that the finished folds call for, whether it has been trained or not."""
         folds = self.finished_folds()
-        if keeps_last_epoch(self.config):
-            return Refit(tuple(folds), training_sizes(self.config).epochs)
+        if self.config.refit_epochs or keeps_last_epoch(self.config):
+            return Refit(
+                tuple(folds), self.config.refit_epochs or training_sizes(self.config).epochs
+            )
         ranked = (self.curve(fold).sort_values(["accuracy", "mrr", "epoch"]) for fold in folds)
         best_epochs = [curve["epoch"].iloc[-1] for curve in ranked]
         return Refit(tuple(folds), round(np.mean(best_epochs)))
@@ -350,7 +366,7 @@ def default_path(
 ) -> Path:
     """A name under runs/ that is the same for the same data and settings, whichever the folds."""
     pairs = differences(dataclasses.asdict(Config()), dataclasses.asdict(config))
-    changed = {name: value for name, (_, value) in pairs.items()}
+    changed = {name: value for name, (_, value) in pairs.items() if name != "refit_epochs"}
     init_from = inherited.weights_hash if inherited else None
     identity = [dataset.stays.fingerprint, vars(dataset.stays.schema), changed, init_from]
     identity += [dataset.places.fingerprint] if dataset.places else []

@@ -5,6 +5,9 @@ import pandas as pd
 
 from jaxtrip.core.numerics.sparse import ragged_indices
 
+_TEXTS_AT_ONCE = 1 << 16
+"""As Python's strings, they take five times the memory."""
+
 
 def hash_rows(frame: pd.DataFrame) -> np.ndarray:
     """One hash for each row, from its cells in column order."""
@@ -20,9 +23,15 @@ def hash_column(column: pd.Series) -> np.ndarray:
         return column.to_numpy("datetime64[s]").view(np.uint64)
     if column.dtype.kind in "iuf":
         return column.to_numpy(np.float64).view(np.uint64)
-    codes, distinct = pd.factorize(column)
-    hashes = pd.util.hash_array(np.asarray(distinct, dtype=object), categorize=False)
-    return np.append(hashes, np.uint64(0))[codes]
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column) > len(column.cat.categories):
+        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, distinct = pd.factorize(column)
+    hashes = np.zeros(len(distinct) + 1, np.uint64)
+    for start in range(0, len(distinct), _TEXTS_AT_ONCE):
+        texts = np.asarray(distinct[start : start + _TEXTS_AT_ONCE], dtype=object)
+        hashes[start : start + len(texts)] = pd.util.hash_array(texts, categorize=False)
+    return hashes[codes]
 
 
 def hash_runs(hashes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

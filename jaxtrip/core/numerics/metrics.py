@@ -6,8 +6,6 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from jaxtrip.core.numerics.sparse import ragged_indices
-
 MISS = 0
 """The rank of an answer that is not in the list. Other ranks count from 1."""
 _Z_95 = 1.959963984540054
@@ -80,17 +78,19 @@ def sparse_ranks(
         tie_order: Each item's place in the order by which ties go.
         ahead_in_ties: For each answer, how many items of its list come earlier in that order.
     """
-    rows, _ = ragged_indices(np.diff(scores.indptr))
-    items, values = scores.indices, scores.data
+    items, values, lengths = scores.indices, scores.data, np.diff(scores.indptr)
 
-    def sum_by_list(weights: np.ndarray) -> np.ndarray:
-        return np.bincount(rows, weights, minlength=len(answers))
+    def count_by_list(is_counted: np.ndarray) -> np.ndarray:
+        return np.diff(np.searchsorted(np.flatnonzero(is_counted), scores.indptr))
 
-    answer_scores = sum_by_list(values * (items == answers[rows]))
-    wins_tie = tie_order[items] < tie_order[answers][rows]
-    is_ahead = (values > answer_scores[rows]) | ((values == answer_scores[rows]) & wins_tie)
-    unscored_ahead = np.where(answer_scores > 0, 0, ahead_in_ties - sum_by_list(wins_tie))
-    return (1 + sum_by_list(is_ahead) + unscored_ahead).astype(int)
+    answer_scores = np.zeros(len(answers), values.dtype)
+    is_answer = items == np.repeat(answers.astype(items.dtype), lengths)
+    answer_scores[count_by_list(is_answer) > 0] = values[is_answer]
+    of_answer = np.repeat(answer_scores, lengths)
+    wins_tie = tie_order.take(items) < np.repeat(tie_order[answers], lengths)
+    is_ahead = (values > of_answer) | ((values == of_answer) & wins_tie)
+    unscored_ahead = np.where(answer_scores > 0, 0, ahead_in_ties - count_by_list(wins_tie))
+    return (1 + count_by_list(is_ahead) + unscored_ahead).astype(int)
 
 
 def reciprocal(ranks: np.ndarray) -> np.ndarray:

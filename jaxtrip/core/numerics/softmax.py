@@ -1,21 +1,26 @@
 """The softmax normaliser over a catalogue, computed one block of items at a time.
 
-It is nearly all of training's arithmetic. Blocks keep the logits in cache, and every product is
-laid out so that its left operand is contiguous along the summed axis, which XLA's CPU kernels
-need for full speed.
+It is nearly all of training's arithmetic. Blocks keep the logits in cache. Their exponentials are
+taken as they are, which spares a pass for the maxima. Only if a sum then leaves the range of floats
+is it all done again, with each query's greatest logit subtracted.
 """
 
 import dataclasses
 import functools
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxtrip.core.numerics.products import Precision, product, transposed
+
 _MASKED_LOGIT = -1e30
+_GREATEST_EXPONENT = 80
+_LEAST_TOTAL, _GREATEST_TOTAL = math.exp(-45), math.exp(60)
+"""Between these, no term that matters has underflowed or been capped, and nor will a gradient."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +31,12 @@ class Blocking:
     """The most items in a block, unless queries skip very many."""
     kept_bytes: int = 512 << 20
     """Exponentials up to this size are kept for the backward pass; more are recomputed."""
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dtype: Precision = "float32"
     """What the products' operands are rounded to. Sums are always float32."""
+
+    def __post_init__(self) -> None:
+        if self.items < 1 or self.kept_bytes < 0 or self.dtype not in get_args(Precision):
+            raise ValueError(f"{self} is not a way to cut a catalogue")
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
@@ -61,9 +70,8 @@ class _Blocks:
         items = max(blocking.items, 0 if skipped is None else 8 * skipped.shape[1])
         self.size = math.ceil(len(table) / math.ceil(len(table) / items))
         self.count = math.ceil(len(table) / self.size)
-        self.dtype = jnp.dtype(blocking.dtype)
-        self._query_columns = lax.optimization_barrier(queries.T.astype(self.dtype))
-        self._included_item = jnp.argmax(weights)
+        self._precision = blocking.dtype
+        self._query_columns = transposed(queries, blocking.dtype)
 
     def start(self, block: Array) -> Array:
         return jnp.minimum(block * self.size, len(self._table) - self.size)
@@ -75,86 +83,104 @@ class _Blocks:
         return jnp.where(is_counted_here, weights, 0)[:, None]
 
     def vectors(self, block: Array) -> Float[Array, "item width"]:
-        # An excluded item borrows an included one's vector, so that it cannot set the maximum.
-        vectors = lax.dynamic_slice_in_dim(self._table, self.start(block), self.size)
-        return jnp.where(self.weights(block) > 0, vectors, self._table[self._included_item][None])
+        return lax.dynamic_slice_in_dim(self._table, self.start(block), self.size)
 
     def logits(self, block: Array) -> Float[Array, "item query"]:
-        logits = _product(self.vectors(block).astype(self.dtype), self._query_columns)
+        logits = product(self.vectors(block), self._query_columns, self._precision)
         if self._skipped is None:
             return logits
-        # The item whose vector was borrowed may itself be skipped.
-        logits = jnp.where(self.weights(block) > 0, logits, _MASKED_LOGIT)
         cells = self._skipped - self.start(block), jnp.arange(len(self._skipped))[:, None]
         return logits.at[cells].set(_MASKED_LOGIT, mode="drop", wrap_negative_indices=False)
 
+    def maxima(self, count: Array) -> Float[Array, " query"]:
+        """Over the included items of the first `count` blocks."""
 
-class _Residuals(NamedTuple):
-    """What the forward pass leaves to the backward pass."""
+        def add_block(block: Array, maxima: Array) -> Array:
+            logits = jnp.where(self.weights(block) > 0, self.logits(block), _MASKED_LOGIT)
+            return jnp.maximum(maxima, logits.max(axis=0))
 
-    inputs: tuple[Array, Array, Array, Array | None]
-    mean_vectors: Array
-    exponentials: Array | None
-    running_maxima: Array
-    total: Array
+        return lax.fori_loop(
+            0, count, add_block, jnp.full(self._query_columns.shape[1], _MASKED_LOGIT)
+        )
+
+    def exponentials(self, block: Array, shifts: Array) -> Array:
+        exponents = jnp.minimum(self.logits(block) - shifts[None], _GREATEST_EXPONENT)
+        return exp_bfloat16(exponents) if self._precision == "bfloat16" else jnp.exp(exponents)
+
+
+def exp_bfloat16(exponents: Float[Array, "*any"]) -> Float[Array, "*any"]:
+    """exp of values up to 88, within 0.7% and in a third of the time.
+
+    A bfloat16's bits are 128 · (127 + its base-2 logarithm), but for a bend between powers of two
+    that a parabola follows. Adding 2^16 to a float32 leaves just those bits in its lower half.
+    """
+    powers = jnp.maximum(exponents * math.log2(math.e), -127)
+    fractions = powers - jnp.floor(powers)
+    placed = powers + 0.3431 * (fractions * fractions - fractions) + (127 + 2**16)
+    return placed.view(jnp.uint32).astype(jnp.uint16).view(jnp.bfloat16)
+
+
+class _Sums(NamedTuple):
+    """The outcome of a pass over the blocks."""
+
+    passes: Array
+    shifts: Float[Array, " query"]
+    sums: Array
+    """[width + 1, query]: of the vectors and, in the last row, of 1, by weighted exponential."""
+    kept: Array | None
+    """[block, item, query]: the exponentials."""
+
+
+_Residuals = tuple[tuple[Array, Array, Array, Array | None], _Sums]
 
 
 def _forward(
     queries: Array, table: Array, weights: Array, skipped: Array | None, blocking: Blocking
 ) -> tuple[Array, _Residuals]:
     count, width = queries.shape
-    blocks = _Blocks(queries, table, weights, skipped, blocking)
-    keep = len(table) * count * blocks.dtype.itemsize <= blocking.kept_bytes
+    blocks, precision = _Blocks(queries, table, weights, skipped, blocking), blocking.dtype
 
-    def add_block(
-        carry: tuple[Array, Array], block: Array
-    ) -> tuple[tuple[Array, Array], tuple[Array | None, Array]]:
-        sums, old_max = carry
-        logits = blocks.logits(block)
-        new_max = jnp.maximum(old_max, logits.max(axis=0))
-        bits = _exp_bits(logits - new_max[None], blocks.dtype)
-        # One product gives the weighted sum of vectors and, in its last row, of the weights.
-        column = blocks.weights(block)
-        rows = jnp.concatenate([(blocks.vectors(block) * column).T, column.T]).astype(blocks.dtype)
-        sums = sums * jnp.exp(old_max - new_max)[None] + _product(rows, bits.view(blocks.dtype))
-        return (sums, new_max), (bits if keep else None, new_max)
+    def add_block(block: Array, so_far: _Sums) -> _Sums:
+        passes, shifts, sums, kept = so_far
+        exponentials, column = blocks.exponentials(block, shifts), blocks.weights(block)
+        rows = jnp.concatenate([(blocks.vectors(block) * column).T, column.T])
+        if kept is not None:
+            kept = lax.dynamic_update_index_in_dim(kept, exponentials.view(kept.dtype), block, 0)
+        return _Sums(passes, shifts, sums + product(rows, exponentials, precision), kept)
 
-    start = jnp.zeros((width + 1, count)), jnp.full(count, _MASKED_LOGIT)
-    (sums, maximum), (kept, maxima) = lax.scan(add_block, start, jnp.arange(blocks.count))
-    total, mean_vectors = sums[width], (sums[:width] / sums[width:]).T
-    residuals = _Residuals((queries, table, weights, skipped), mean_vectors, kept, maxima, total)
-    return maximum + jnp.log(total), residuals
+    def make_pass(last: _Sums) -> _Sums:
+        shifts = last.passes * blocks.maxima(last.passes * blocks.count)
+        start = _Sums(last.passes + 1, shifts, jnp.zeros_like(last.sums), last.kept)
+        return lax.fori_loop(0, blocks.count, add_block, start)
+
+    def needs_pass(last: _Sums) -> Array:
+        is_in_range = (last.sums[width] > _LEAST_TOTAL) & (last.sums[width] < _GREATEST_TOTAL)
+        return ~is_in_range.all() & (last.passes < 2)
+
+    # On a CPU, XLA widens a whole bfloat16 buffer to store one block in it, but not an integer one.
+    dtype, kept = jnp.dtype(jnp.float32 if precision == "float32" else jnp.uint16), None
+    if len(table) * count * dtype.itemsize <= blocking.kept_bytes:
+        kept = jnp.zeros((blocks.count, blocks.size, count), dtype)
+    nothing = _Sums(jnp.int32(0), jnp.zeros(count), jnp.zeros((width + 1, count)), kept)
+    found = lax.while_loop(needs_pass, make_pass, nothing)
+    return found.shifts + jnp.log(found.sums[width]), ((queries, table, weights, skipped), found)
 
 
 def _backward(
     blocking: Blocking, residuals: _Residuals, cotangent: Array
 ) -> tuple[Array, Array, None, None]:
-    (queries, table, weights, skipped), mean_vectors, kept, maxima, total = residuals
-    blocks = _Blocks(queries, table, weights, skipped, blocking)
+    (queries, table, weights, skipped), (_, shifts, sums, kept) = residuals
+    blocks, precision = _Blocks(queries, table, weights, skipped, blocking), blocking.dtype
+    scale = (cotangent / sums[-1])[:, None]
+    scaled = (queries * scale).astype(precision)
 
-    def put_block(gradient: Array, inputs: tuple[Array, Array | None, Array]) -> tuple[Array, None]:
-        block, bits, maximum = inputs
-        if bits is None:
-            bits = _exp_bits(blocks.logits(block) - maximum[None], blocks.dtype)
-        scale = cotangent * jnp.exp(maximum - maxima[-1]) / total
-        scaled = (queries * scale[:, None]).astype(blocks.dtype)
-        rows = _product(bits.view(blocks.dtype), scaled) * blocks.weights(block)
-        return lax.dynamic_update_slice_in_dim(gradient, rows, blocks.start(block), axis=0), None
+    def put_block(block: Array, gradient: Array) -> Array:
+        values = blocks.exponentials(block, shifts) if kept is None else kept[block].view(precision)
+        rows = product(values, scaled, precision) * blocks.weights(block)
+        return lax.dynamic_update_slice_in_dim(gradient, rows, blocks.start(block), axis=0)
 
-    per_block = jnp.arange(blocks.count), kept, maxima
-    table_gradient, _ = lax.scan(put_block, jnp.zeros_like(table), per_block)
-    return cotangent[:, None] * mean_vectors, table_gradient, None, None
+    table_gradient = lax.fori_loop(0, blocks.count, put_block, jnp.zeros_like(table))
+    return scale * sums[:-1].T, table_gradient, None, None
 
 
 log_normaliser.defvjp(_forward, _backward)
-
-
-def _product(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, preferred_element_type=jnp.float32)
-
-
-def _exp_bits(exponents: Array, dtype: jnp.dtype) -> Array:
-    """An array whose view as `dtype` holds the exponentials."""
-    values = jnp.exp(exponents).astype(dtype)
-    # On a CPU, XLA widens a whole bfloat16 buffer to store one block in it, but not an integer one.
-    return values.view(jnp.uint16) if values.itemsize == 2 else values

@@ -9,17 +9,42 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-_CACHED_SCORES, _MAX_SCORES = 4 << 20, 64 << 20
+GROUP = 32
+"""Rows of scores whose length is a multiple of this need no copy to be cut into groups."""
+_CACHED_SCORES, _MAX_SCORES = 5 << 20, 32 << 20
 _MIN_EFFICIENT_CHUNK, _MAX_CHUNK = 32, 256
 
 
 def query_chunk_size(items: int) -> int:
     """How many queries to score at once against a catalogue of `items`.
 
-    Their scores stay in cache if the catalogue allows, and otherwise within 256 MB.
+    Their scores stay in cache if the catalogue allows, and otherwise within 128 MB.
     """
     preferred = min(max(_CACHED_SCORES // items, _MIN_EFFICIENT_CHUNK), _MAX_CHUNK)
-    return max(min(preferred, _MAX_SCORES // items), 1)
+    return 1 << (max(min(preferred, _MAX_SCORES // items), 1).bit_length() - 1)
+
+
+def largest(
+    scores: Float[Array, "query item"], k: int
+) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
+    """`lax.top_k`, several times faster for long rows: it looks only in the k best groups."""
+    queries, items = scores.shape
+    if items < 4 * k * GROUP:
+        # If XLA sees the result being sliced, it sorts whole rows on a CPU, 100 times slower.
+        return tuple(lax.optimization_barrier(lax.top_k(scores, k)))
+    padded = jnp.pad(scores, ((0, 0), (0, -items % GROUP)), constant_values=-jnp.inf)
+    groups = padded.reshape(queries, -1, GROUP)
+    best_groups = jnp.sort(largest(groups.max(axis=2), k)[1], axis=1)
+    flat = (best_groups + groups.shape[1] * jnp.arange(queries)[:, None]).ravel()
+    chosen = (
+        groups.reshape(-1, GROUP)
+        .at[flat]
+        .get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    values, places = largest(chosen.reshape(queries, -1), k)
+    return values, GROUP * jnp.take_along_axis(
+        best_groups, places // GROUP, axis=1
+    ) + places % GROUP
 
 
 def top_k(
@@ -37,7 +62,7 @@ def top_k(
     if others:
         # A real loop: if it were unrolled, XLA would hold every member's scores at once.
         total = lax.fori_loop(0, len(others), lambda n, sums: sums + lax.switch(n, others), total)
-    sums, items = lax.top_k(total, k)
+    sums, items = largest(total, k)
     return sums / len(members), items
 
 
@@ -50,7 +75,7 @@ def top_k_padded(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     shape = padded_sizes(count, 1)[-1], padded_sizes(max(items, k), 256)[-1]
     padded = np.full(shape, -np.inf, np.float32)
     padded[:count, :items] = scores
-    values, indices = _top_k_of_one(padded, padded_sizes(k, 16)[-1])
+    values, indices = _largest(padded, padded_sizes(k, 16)[-1])
     return np.asarray(values)[:count, :k], np.asarray(indices)[:count, :k]
 
 
@@ -62,6 +87,4 @@ def padded_sizes(size: int, smallest: int) -> list[int]:
     return sizes
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _top_k_of_one(scores: Array, k: int) -> tuple[Array, Array]:
-    return top_k(lambda member: member, [scores], jnp.ones(scores.shape[1], bool), k)
+_largest = jax.jit(largest, static_argnums=1)

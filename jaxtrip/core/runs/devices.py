@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -50,12 +51,18 @@ def warn_if_gpu_unused(driver: Path = Path("/dev/nvidiactl")) -> None:
         )
 
 
-def has_fast_bfloat16(device: jax.Device) -> bool:
-    """True only for hardware where bfloat16 was measured to be faster: AMD with AVX-512 BF16."""
-    cpuinfo = Path("/proc/cpuinfo")
-    if device.platform != "cpu" or not cpuinfo.exists():
-        return False
-    return {"AuthenticAMD", "avx512_bf16"} <= set(cpuinfo.read_text().split())
+def compiler_options(device: jax.Device, is_brief: bool = False) -> dict[str, Any]:
+    """For a training step. On a CPU, XLA would use only half of AVX-512's width.
+
+    LLVM's higher levels of optimisation gain nothing. JAX 0.10 also has an older generator of code,
+    which compiles in half the time and runs a tenth slower: that suits a program that `is_brief`.
+    """
+    if device.platform != "cpu" or jax.config.values["jax_disable_most_optimizations"]:
+        return {}
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+    if is_brief and jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
 
 
 def free_bytes(device: jax.Device) -> int | None:
@@ -86,8 +93,13 @@ class FoldGrid:
         """How many folds run at once."""
         return len(self.devices) * self.per_device
 
-    def map(self, function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-        """Compiles `function(state, per_fold, shared)` for the whole grid. It donates the state."""
+    def compile(
+        self, function: Callable[..., PyTree], *arguments: PyTree, is_brief: bool
+    ) -> jax.stages.Compiled:
+        """`function(state, per_fold, shared)` for the whole grid. It donates the state.
+
+        The `arguments` are examples, as `stack` and `replicate` place them.
+        """
 
         def single_fold(state: PyTree, per_fold: PyTree, shared: PyTree) -> PyTree:
             # On a CPU, a vmap over one fold makes a step a few percent slower.
@@ -95,7 +107,8 @@ class FoldGrid:
             return jax.tree.map(lambda x: x[None], function(state, per_fold, shared))
 
         over_folds = jax.vmap(function, (0, 0, None)) if self.per_device > 1 else single_fold
-        return jax.pmap(over_folds, _AXIS, devices=self.devices, donate_argnums=0)
+        mapped = jax.pmap(over_folds, _AXIS, devices=self.devices, donate_argnums=0)
+        return mapped.lower(*arguments).compile(compiler_options(self.devices[0], is_brief))
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         """Puts one tree per fold on the devices. Spare places repeat the last fold."""

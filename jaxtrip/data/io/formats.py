@@ -72,10 +72,16 @@ def from_arrow(table: pa.Table, headers: Sequence[str]) -> RawTable:
         return pa.large_string() if is_text else kind
 
     for index, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):  # Arrow cannot unpack polars' kind in one step.
-            codes = pa.dictionary(pa.int64(), plain(field.type.value_type))
+        if pa.types.is_dictionary(field.type):
+            codes = pa.dictionary(pa.int32(), plain(field.type.value_type))
             table = table.set_column(index, field.name, table[index].cast(codes))
-    table = table.cast(pa.schema((field.name, plain(field.type)) for field in table.schema))
+    # Columns of categories stay so: spelled out, they take ten times the memory.
+    table = table.cast(
+        pa.schema(
+            (field.name, field.type if pa.types.is_dictionary(field.type) else plain(field.type))
+            for field in table.schema
+        )
+    )
     frame = table.to_pandas(integer_object_nulls=True, date_as_object=False)
     return RawTable(frame.set_axis(range(1, len(frame) + 1)), headers)
 

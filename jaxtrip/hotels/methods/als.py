@@ -6,7 +6,9 @@ hotels, where confidence is 1 for a hotel not seen. Nothing larger than the even
 
 import dataclasses
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,6 +17,8 @@ import numpy as np
 from jaxtyping import Array
 from scipy.sparse import csr_array
 
+from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.core.threads import in_threads
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import ALS
 from jaxtrip.hotels.methods.users import user_hotel_counts
@@ -23,8 +27,10 @@ from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import Params, initial_table
 from jaxtrip.hotels.training.inputs import FitInputs
 
-_ENTRIES_PER_CHUNK = 8192
+_ENTRIES_PER_CHUNK, _SEGMENT = 8192, 4
 _CONJUGATE_STEPS = 3
+_CHUNKS_PER_PART = 16
+"""A chunk is too small for XLA to share among cores, so threads take parts of so many."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,29 +42,57 @@ class ALSState(MethodState):
 
 
 class Entries(NamedTuple):
-    """The seen cells of the matrix, as [chunk, entry] arrays that are padded with zeros."""
+    """The seen cells of the matrix, in chunks of whole rows that are solved while in cache.
+
+    A row's cells are cut into segments of a few, and the last is padded. Sums within a segment
+    need no scatter.
+    """
 
     rows: np.ndarray
+    """[chunk, row]: consecutive rows, and then some past the matrix's end."""
+    owners: np.ndarray
+    """[chunk, segment]: the index of each one's row within the chunk."""
     columns: np.ndarray
-    seen: np.ndarray
-    extra_confidence: np.ndarray
-    """Beyond the 1 that every cell has."""
+    confidence: np.ndarray
+    """Both are [chunk, cell, segment]. The confidence of padding is 0."""
 
     @classmethod
     def of(cls, counts: csr_array, confidence: float) -> "Entries":
-        """The cells of `counts`, in which each count adds `confidence`."""
-        cells = counts.tocoo()
-        size = min(_ENTRIES_PER_CHUNK, cells.nnz)
+        """The cells of `counts`, in which each count adds `confidence` to the 1 of every cell."""
+        lengths = np.diff(counts.indptr)
+        segments = np.maximum(-(-lengths // _SEGMENT), 1)
+        before = np.append(0, np.cumsum(segments))
+        size = min(max(_ENTRIES_PER_CHUNK // _SEGMENT, segments.max()), before[-1])
+        height = min(math.ceil(1.1 * size / segments.mean()), len(lengths))
+        firsts = [0]
+        while (first := firsts[-1]) < len(lengths):
+            end = np.searchsorted(before, before[first] + size, side="right") - 1
+            firsts.append(min(int(end), first + height))
 
-        def chunked(values: np.ndarray) -> np.ndarray:
-            return np.pad(values, (0, -cells.nnz % size)).reshape(-1, size)
-
-        return cls(
-            chunked(cells.row),
-            chunked(cells.col),
-            chunked(np.sign(cells.data)),
-            chunked(np.float32(confidence) * cells.data),
+        parts = math.ceil((len(firsts) - 1) / _CHUNKS_PER_PART)
+        shape = parts * math.ceil((len(firsts) - 1) / parts), size
+        entries = cls(
+            np.full((shape[0], height), len(lengths), np.int32),
+            np.zeros(shape, np.int32),
+            np.zeros((shape[0], _SEGMENT, size), np.int32),
+            np.zeros((shape[0], _SEGMENT, size), np.float32),
         )
+        for chunk, (first, end) in enumerate(itertools.pairwise(firsts)):
+            owners, _ = ragged_indices(segments[first:end])
+            entries.rows[chunk, : end - first] = np.arange(first, end)
+            entries.owners[chunk, : len(owners)] = owners
+            rows, places = ragged_indices(lengths[first:end])
+            segment = before[first + rows] - before[first] + places // _SEGMENT
+            cells, stored = (chunk, places % _SEGMENT, segment), slice(*counts.indptr[[first, end]])
+            entries.columns[cells] = counts.indices[stored]
+            entries.confidence[cells] = 1 + confidence * counts.data[stored]
+        return entries
+
+    def parts(self) -> list["Entries"]:
+        """Of one shape, on the device."""
+        count = math.ceil(len(self.rows) / _CHUNKS_PER_PART)
+        split = zip(*(np.split(array, count) for array in self), strict=True)
+        return jax.device_put([Entries(*arrays) for arrays in split])
 
 
 class _Iterate(NamedTuple):
@@ -67,16 +101,15 @@ class _Iterate(NamedTuple):
     direction: Array
 
 
-@functools.partial(jax.jit, static_argnums=4, donate_argnums=0)
 def solve(
-    start: Array, fixed: Array, entries: Entries, decay: float, steps: int
-) -> tuple[Array, Array]:
+    start: Array, fixed: Array, parts: Sequence[Entries], decay: float, steps: int
+) -> tuple[Array, float]:
     """Takes conjugate gradient steps on each row's normal equations, A · vector = b.
 
     Args:
         start: The vectors to improve: the users' or the hotels'.
         fixed: The other side's vectors.
-        entries: The seen cells, with rows that index `start` and columns that index `fixed`.
+        parts: The seen cells, with rows that index `start` and columns that index `fixed`.
         decay: The penalty on squared lengths.
         steps: How many steps to take.
 
@@ -84,54 +117,86 @@ def solve(
         The improved vectors, and the loss before the steps.
     """
     # Through it, every cell counts as unseen. The seen ones are then corrected one by one.
+    of_unseen, loss = _of_unseen(fixed, decay)
+
+    def solve_part(part: Entries) -> tuple[Array, Array]:
+        return jax.block_until_ready(_solve_part(start, fixed, of_unseen, part, steps))
+
+    solved = list(in_threads(solve_part, parts))
+    for part, (vectors, _) in zip(parts, solved, strict=True):
+        start = _with_rows(start, part.rows, vectors)
+    return start, float(loss) + sum(float(of_part) for _, of_part in solved)
+
+
+@jax.jit
+def _of_unseen(fixed: Array, decay: float) -> tuple[Array, Array]:
+    """The A of a row with no seen cell, and the penalty of the fixed vectors."""
     gram = fixed.T @ fixed
+    return gram + decay * jnp.eye(len(gram)), decay * jnp.trace(gram)
 
-    def normal_equations(vectors: Array, b_factor: int) -> tuple[Array, Array]:
-        """A · vectors - b_factor · b, and the seen cells' correction to the loss."""
 
-        def add_chunk(total: Array, chunk: Entries) -> tuple[Array, Array]:
-            others = fixed[chunk.columns]
-            predicted = (vectors[chunk.rows] * others).sum(axis=1)
-            confidence = chunk.seen + chunk.extra_confidence
-            weights = chunk.extra_confidence * predicted - b_factor * confidence
-            loss = (confidence * (1 - predicted) ** 2 - chunk.seen * predicted**2).sum()
-            return total.at[chunk.rows].add(weights[:, None] * others), loss
+@functools.partial(jax.jit, donate_argnums=0)
+def _with_rows(table: Array, rows: Array, vectors: Array) -> Array:
+    return table.at[rows].set(vectors, mode="drop")
 
-        total, losses = jax.lax.scan(add_chunk, vectors @ gram + decay * vectors, entries)
-        return total, losses.sum()
 
-    def step(_: int, current: _Iterate) -> _Iterate:
-        vectors, residual, direction = current
-        matvec, _loss = normal_equations(direction, b_factor=0)
-        squared_norm = _row_dots(residual, residual)
-        step_size = squared_norm / (_row_dots(direction, matvec) + 1e-20)
-        residual -= step_size * matvec
-        momentum = _row_dots(residual, residual) / (squared_norm + 1e-20)
-        return _Iterate(vectors + step_size * direction, residual, residual + momentum * direction)
+@functools.partial(jax.jit, static_argnums=4)
+def _solve_part(
+    table: Array, fixed: Array, of_unseen: Array, part: Entries, steps: int
+) -> tuple[Array, Array]:
+    def solve_chunk(chunk: Entries) -> tuple[Array, Array]:
+        start, others = table.at[chunk.rows].get(mode="fill", fill_value=0), fixed[chunk.columns]
+        is_seen = jnp.sign(chunk.confidence)
 
-    gradient, loss = normal_equations(start, b_factor=1)
-    loss_if_unseen = ((start.T @ start) * gram).sum()
-    loss += loss_if_unseen + decay * (jnp.square(start).sum() + jnp.trace(gram))
-    last = jax.lax.fori_loop(0, steps, step, _Iterate(start, -gradient, -gradient))
-    return last.vectors, loss
+        def at_seen(vectors: Array) -> Array:
+            return (vectors[chunk.owners][None] * others).sum(axis=-1)
+
+        def plus_others(vectors: Array, weights: Array) -> Array:
+            of_segments = sum(w[:, None] * o for w, o in zip(weights, others, strict=True))
+            return vectors.at[chunk.owners].add(of_segments)
+
+        def step(_: int, current: _Iterate) -> _Iterate:
+            vectors, residual, direction = current
+            matvec = plus_others(
+                direction @ of_unseen, (chunk.confidence - is_seen) * at_seen(direction)
+            )
+            squared_norm = _row_dots(residual, residual)
+            step_size = squared_norm / (_row_dots(direction, matvec) + 1e-20)
+            residual -= step_size * matvec
+            momentum = _row_dots(residual, residual) / (squared_norm + 1e-20)
+            return _Iterate(
+                vectors + step_size * direction, residual, residual + momentum * direction
+            )
+
+        predicted, if_unseen = at_seen(start), start @ of_unseen
+        residual = plus_others(
+            -if_unseen, chunk.confidence - (chunk.confidence - is_seen) * predicted
+        )
+        correction = chunk.confidence * (1 - predicted) ** 2 - is_seen * predicted**2
+        last = jax.lax.fori_loop(0, steps, step, _Iterate(start, residual, residual))
+        loss = (start * if_unseen).sum() + correction.sum()
+        return last.vectors, loss
+
+    solved, losses = jax.lax.map(solve_chunk, part)
+    return solved, losses.sum()
 
 
 def penalty(config: ALS, counts: csr_array) -> float:
     """The decay. It grows with the data, or the factors would learn popular hotels by heart."""
-    return float(config.decay * counts.sum() / len(np.unique(counts.indices)))
+    return float(config.decay * counts.sum() / np.count_nonzero(np.bincount(counts.indices)))
 
 
 def fit(config: ALS, inputs: FitInputs) -> Embedding[ALSState]:
     """Solves for the users and for the hotels in turn."""
     users, counts = user_hotel_counts(inputs)
     decay = penalty(config, counts)
-    by_user = jax.device_put(Entries.of(counts, config.confidence))
-    by_hotel = jax.device_put(Entries.of(csr_array(counts.T), config.confidence))
+    by_user = Entries.of(counts, config.confidence).parts()
+    by_hotel = Entries.of(csr_array(counts.T), config.confidence).parts()
 
     def train_epoch(old: Params, _rng: np.random.Generator) -> tuple[Params, float]:
         new_users, _ = solve(old["users"], old["hotels"], by_user, decay, _CONJUGATE_STEPS)
         new_hotels, loss = solve(old["hotels"], new_users, by_hotel, decay, _CONJUGATE_STEPS)
-        return {"users": new_users, "hotels": new_hotels}, float(loss) / counts.nnz
+        return {"users": new_users, "hotels": new_hotels}, loss / counts.nnz
 
     rng, is_learned = np.random.default_rng([config.seed, 0]), inputs.inventory.counts > 0
     factors = {
@@ -141,7 +206,7 @@ def fit(config: ALS, inputs: FitInputs) -> Embedding[ALSState]:
     factors["hotels"][~is_learned] = 0
     factors = inputs.runner.run(factors, config.epochs, config.seed, train_epoch, "confidence")
     vectors = factors["hotels"]
-    inverse = np.linalg.inv(vectors.T.astype(float) @ vectors + decay * np.eye(config.width))
+    inverse = np.linalg.inv((vectors.T @ vectors).astype(float) + decay * np.eye(config.width))
     return Embedding.of(
         vectors,
         bias=config.popularity * inputs.inventory.log_counts,

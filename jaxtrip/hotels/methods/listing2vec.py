@@ -41,7 +41,7 @@ def train_on_clicks(
     )
 
 
-def click_pairs(config: Item2Vec, inputs: FitInputs) -> Pairs:
+def click_pairs(config: Item2Vec, inputs: FitInputs) -> list[Pairs]:
     """Pairs each click with those near it in its session and, for Airbnb, with the booking."""
     events = inputs.events
     rows = np.flatnonzero(events.is_interest)
@@ -65,7 +65,7 @@ def click_pairs(config: Item2Vec, inputs: FitInputs) -> Pairs:
     if isinstance(config, Listing2Vec) and config.booked_context:
         booked_another = (booked != UNKNOWN) & (booked != hotels)
         parts.append(Pairs(hotels[booked_another], booked[booked_another], weights[booked_another]))
-    return Pairs.concatenate(parts)
+    return parts
 
 
 def _anchors(config: Item2Vec, inputs: FitInputs) -> Anchors | None:

@@ -115,4 +115,5 @@ class Inventory:
 
 
 def _listed_facts(catalog: Catalog, hotels: Vocabulary) -> pd.DataFrame:
-    return catalog.frame.reindex([None, *hotels.values])[FACTS].reset_index(drop=True)
+    listed = catalog.frame[FACTS].set_axis(hotels.encode(catalog.frame.index.to_series()))
+    return listed.drop(index=UNKNOWN, errors="ignore").reindex(pd.RangeIndex(len(hotels)))

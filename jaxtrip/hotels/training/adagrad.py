@@ -6,13 +6,13 @@ Optax has no such sparse update.
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Generic, NamedTuple, Protocol, TypedDict, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxtrip.hotels.training.epochs import EpochRunner
 
@@ -29,8 +29,8 @@ DataT = TypeVar("DataT")
 class RowBatch(NamedTuple, Generic[DataT]):
     """One step's rows of each table, and whatever else its loss needs."""
 
-    rows: dict[str, np.ndarray]
-    """For each table, the rows to look up. They may repeat."""
+    rows: Mapping[str, np.ndarray | tuple[np.ndarray, ...]]
+    """For each table, the rows to look up, or several sets of them. They may repeat."""
     data: DataT
     size: float
     """How many examples the loss sums over, to report its mean."""
@@ -126,11 +126,11 @@ def _step(
     loss: Callable[[Params, DataT], Array],
     learning_rate: float,
     state: _AdagradState,
-    rows: dict[str, Array],
+    rows: Mapping[str, PyTree],
     data: DataT,
 ) -> tuple[_AdagradState, Array]:
     params, squares = dict(state["params"]), dict(state["squares"])
-    looked_up = {name: params[name][indices] for name, indices in rows.items()}
+    looked_up = {name: jax.tree.map(params[name].__getitem__, sets) for name, sets in rows.items()}
     value, gradients = jax.value_and_grad(loss)(params | looked_up, data)
     # All reads come before any write, or XLA would copy the tables to keep them apart.
     value, gradients, params = jax.lax.optimization_barrier((value, gradients, params))
@@ -147,11 +147,15 @@ def _step(
 
 
 def _update_rows(
-    table: Array, squares: Array, rows: Array, gradient: Array, learning_rate: float
+    table: Array, squares: Array, rows: PyTree, gradients: PyTree, learning_rate: float
 ) -> tuple[Array, Array]:
-    squares = squares.at[rows].add(jnp.square(gradient).sum(axis=-1))
-    step_sizes = learning_rate * jax.lax.rsqrt(squares[rows])
-    return table.at[rows].add(-step_sizes[..., None] * gradient), squares
+    sets = list(zip(jax.tree.leaves(rows), jax.tree.leaves(gradients), strict=True))
+    for indices, gradient in sets:
+        squares = squares.at[indices].add(jnp.square(gradient).sum(axis=-1))
+    for indices, gradient in sets:
+        step_sizes = learning_rate * jax.lax.rsqrt(squares[indices])
+        table = table.at[indices].add(-step_sizes[..., None] * gradient)
+    return table, squares
 
 
 def _update_dense(

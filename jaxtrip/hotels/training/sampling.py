@@ -1,6 +1,8 @@
 """Skip-gram's pairs, and negatives from everywhere or from one market."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from jaxtrip.core.vocabulary import UNKNOWN
 
 BLOCK_SIZE = 32
 """The pairs that share their negatives, which turns most of the work into small products."""
-PADDING = -1
+_PAIRS_AT_ONCE = 1 << 19
 _COPIES_PER_COUNT = 4
 
 
@@ -19,15 +21,6 @@ class Pairs(NamedTuple):
     centres: np.ndarray
     contexts: np.ndarray
     weights: np.ndarray
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Pairs"]) -> "Pairs":
-        """Joins the parts in narrow dtypes, since pairs take most of a fit's memory."""
-        return cls(
-            np.concatenate([part.centres for part in parts], dtype=np.int32),
-            np.concatenate([part.contexts for part in parts], dtype=np.int32),
-            np.concatenate([part.weights for part in parts], dtype=np.float16),
-        )
 
 
 def window_pairs(
@@ -45,24 +38,53 @@ def window_pairs(
     return parts
 
 
-def in_blocks(
-    pairs: Pairs, market_of: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shuffles the pairs into blocks, each with centres of one market.
+def in_blocks(parts: list[Pairs], market_of: np.ndarray) -> tuple[Pairs, np.ndarray]:
+    """Deals the pairs into blocks, each with centres of one market, and empties the list.
+
+    Pairs take most of a fit's memory, so they go straight to their places, a few at a time. Each
+    goes about 0.618 of its market's length further than the last, which spreads a session's evenly.
 
     Returns:
-        [block, BLOCK_SIZE] indices of pairs, filled up with `PADDING`, and each block's market.
+        The pairs as [block, BLOCK_SIZE] arrays, with no weight on padding, and each block's market.
     """
-    order = np.arange(len(pairs.centres), dtype=np.int32)
-    rng.shuffle(order)
     # NumPy sorts narrow integers by radix, in linear time.
-    markets = market_of.astype(np.min_scalar_type(market_of.max()))[pairs.centres[order]]
-    order = order[np.argsort(markets, kind="stable")]
-    pair_counts = np.bincount(markets)
-    block_counts = (pair_counts + BLOCK_SIZE - 1) // BLOCK_SIZE
-    gaps = np.repeat(np.cumsum(pair_counts), block_counts * BLOCK_SIZE - pair_counts)
-    blocks = np.insert(order, gaps, PADDING).reshape(-1, BLOCK_SIZE)
-    return blocks, np.repeat(np.arange(len(pair_counts)), block_counts)
+    market_of, markets = market_of.astype(np.min_scalar_type(market_of.max())), market_of.max() + 1
+    counts = sum(
+        np.bincount(market_of[few.centres], minlength=markets)
+        for few in _few_at_a_time(list(parts))
+    )
+    block_counts = -(-np.asarray(counts) // BLOCK_SIZE)
+    sizes, placed = BLOCK_SIZE * block_counts, np.zeros(markets, int)
+    starts, strides = np.cumsum(sizes) - sizes, np.array([_stride(int(size)) for size in sizes])
+    blocks = Pairs(*(np.zeros(sizes.sum(), kind) for kind in (np.int32, np.int32, np.float16)))
+    for few in _few_at_a_time(parts):
+        of_centres = market_of[few.centres]
+        order, added = (
+            np.argsort(of_centres, kind="stable"),
+            np.bincount(of_centres, minlength=markets),
+        )
+        numbers = np.arange(len(order)) + np.repeat(placed - (np.cumsum(added) - added), added)
+        places = np.repeat(starts, added) + numbers * np.repeat(strides, added) % np.repeat(
+            sizes, added
+        )
+        for column, values in zip(blocks, few, strict=True):
+            column[places] = values[order]
+        placed += added
+    return Pairs(*(x.reshape(-1, BLOCK_SIZE) for x in blocks)), np.repeat(
+        np.arange(markets), block_counts
+    )
+
+
+def _few_at_a_time(parts: list[Pairs]) -> Iterator[Pairs]:
+    while parts:
+        part = parts.pop()
+        for start in range(0, len(part.centres), _PAIRS_AT_ONCE):
+            yield Pairs(*(column[start : start + _PAIRS_AT_ONCE] for column in part))
+
+
+def _stride(size: int) -> int:
+    """Its multiples reach every place once."""
+    return next(n for n in itertools.count(round(0.618034 * size)) if math.gcd(n, size) == 1)
 
 
 class NegativeSampler:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.memory import release_memory
 from jaxtrip.hotels.config import SkipGram
 from jaxtrip.hotels.training.adagrad import (
     Params,
@@ -18,7 +19,7 @@ from jaxtrip.hotels.training.adagrad import (
     train_adagrad,
 )
 from jaxtrip.hotels.training.epochs import EpochRunner
-from jaxtrip.hotels.training.sampling import BLOCK_SIZE, PADDING, NegativeSampler, Pairs, in_blocks
+from jaxtrip.hotels.training.sampling import NegativeSampler, Pairs, in_blocks
 
 INPUTS, OUTPUTS = "inputs", "outputs"
 """The names of the two tables among the params."""
@@ -69,6 +70,15 @@ class _SkipGramData(NamedTuple):
     anchors: Anchors | None
 
 
+@jax.custom_jvp
+def _softplus(scores: Array) -> Array:
+    """`jax.nn.softplus` uses log1p, which XLA does not vectorise on a CPU."""
+    return jnp.maximum(scores, 0) + jnp.log(1 + jnp.exp(-jnp.abs(scores)))
+
+
+_softplus.defjvps(lambda tangent, _, scores: tangent * jax.nn.sigmoid(scores))
+
+
 def pair_loss(
     centres: Float[Array, "block pair width"],
     contexts: Float[Array, "block pair width"],
@@ -83,9 +93,9 @@ def pair_loss(
     and the drawn ones do not count.
     """
     context_scores = (centres * contexts).sum(axis=-1) - shift
-    negative_losses = jax.nn.softplus(jnp.einsum("bpw,bnw->bpn", centres, negatives) - shift)
+    negative_losses = _softplus(jnp.einsum("bpw,bnw->bpn", centres, negatives) - shift)
     negative_loss = jnp.maximum(weights, 0) * (negative_weights * negative_losses).sum(axis=-1)
-    context_loss = jnp.abs(weights) * jax.nn.softplus(-jnp.sign(weights) * context_scores)
+    context_loss = jnp.abs(weights) * _softplus(-jnp.sign(weights) * context_scores)
     return (context_loss + negative_loss).sum()
 
 
@@ -95,7 +105,7 @@ def distances(vectors: Array, anchors: Array | np.ndarray) -> Array:
 
 
 def train_skipgram(
-    pairs: Pairs,
+    pairs: list[Pairs],
     market_of: np.ndarray,
     config: SkipGram,
     runner: EpochRunner,
@@ -108,7 +118,7 @@ def train_skipgram(
     """Learns an input and an output vector for each token.
 
     Args:
-        pairs: What to learn from. They are freed early if the caller keeps no reference.
+        pairs: What to learn from. The list is emptied, so that they are not in memory twice.
         market_of: Each token's market.
         config: The settings.
         runner: Runs the epochs.
@@ -118,15 +128,19 @@ def train_skipgram(
         anchors: A vector and a weight for each token, to align to.
     """
     rng = np.random.default_rng([config.seed, 0])
-    context_counts = np.bincount(pairs.contexts[pairs.weights > 0], minlength=len(market_of))
+    context_counts = np.zeros(len(market_of), int)
+    for part in pairs:
+        np.add.at(context_counts, part.contexts[part.weights > 0], 1)
+    del part
     is_learned = context_counts > 0
     if not is_learned.any():
         raise JaxtripError("no session has two different items, so there is nothing to learn from")
     if not config.negatives and not market_negatives:
         raise JaxtripError("skip-gram needs negatives, from everywhere or from the market")
     sampler = NegativeSampler(context_counts if counts is None else counts, market_of, _COUNT_POWER)
-    blocks, markets = _blocked(pairs, market_of, rng)
-    del pairs
+    release_memory()
+    blocks, markets = in_blocks(pairs, market_of)
+    release_memory()
     decays = market_decays(config.decay, market_of, is_learned)
     if not market_negatives:  # Then all hotels compete, as in one large market.
         decays[:] = market_decays(config.decay, np.zeros_like(market_of), is_learned)
@@ -155,12 +169,12 @@ def train_skipgram(
                 encoder.features(centres, rng) if encoder else None,
                 Anchors(anchors.vectors[centres], anchors.weights[centres]) if anchors else None,
             )
-            rows = {INPUTS: centres, OUTPUTS: np.hstack([blocks.contexts[chosen], negatives])}
+            rows = {INPUTS: centres, OUTPUTS: (blocks.contexts[chosen], negatives)}
             yield RowBatch(rows, data, np.abs(weights).sum())
 
     def loss(params: Params, data: _SkipGramData) -> Array:
         centres = encoder.encode(params, data.features) if encoder else params[INPUTS]
-        contexts, negatives = params[OUTPUTS][:, :BLOCK_SIZE], params[OUTPUTS][:, BLOCK_SIZE:]
+        contexts, negatives = params[OUTPUTS]
         # A hotel is never its own context, so as its own negative it would only be pushed away.
         is_other = data.centres[..., None] != data.negatives[:, None]
         negative_weights = jnp.where(is_other, draw_weights[is_used][None, None], 0)
@@ -177,13 +191,3 @@ def train_skipgram(
     params = train_adagrad(runner, params, (INPUTS, OUTPUTS), loss, batches, config)
     inputs, outputs = params.pop(INPUTS), params.pop(OUTPUTS)
     return SkipGramResult(inputs, outputs, params, is_learned)
-
-
-def _blocked(
-    pairs: Pairs, market_of: np.ndarray, rng: np.random.Generator
-) -> tuple[Pairs, np.ndarray]:
-    """The pairs as [block, pair] arrays, with no weight on padding, and each block's market."""
-    indices, markets = in_blocks(pairs, market_of, rng)
-    centres, contexts = pairs.centres[indices], pairs.contexts[indices]
-    weights = np.where(indices == PADDING, np.float16(0), pairs.weights[indices])
-    return Pairs(centres, contexts, weights), markets

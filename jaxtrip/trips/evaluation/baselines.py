@@ -7,6 +7,8 @@ from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.numerics.metrics import MISS, sparse_ranks
 from jaxtrip.core.numerics.sparse import normalize_rows, product_sizes, row_blocks, top_per_row
+from jaxtrip.core.progress import phase
+from jaxtrip.core.threads import in_threads
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.io.limits import TRIP_STAYS
 from jaxtrip.trips.inputs.histories import Histories
@@ -17,6 +19,7 @@ from jaxtrip.trips.reranking.featurizer import offered_with
 
 _RECENCY_DECAY = 0.8
 _NEIGHBOURS, _TRIPS_SAMPLED_PER_ITEM = 100, 500
+_KEPT_SHARES = 16 << 20
 
 Baseline = Callable[[PrefixStays], csr_array]
 """Gives the scores, [prefix, item]."""
@@ -52,11 +55,19 @@ def summed_shares(counts: CountTables) -> Baseline:
     """The successors' shares plus, decayed by age, each given item's co-occurrence shares."""
     score_successors = transitions(counts)
 
+    def shares_of(items: np.ndarray) -> csr_array:
+        return normalize_rows(counts.trips_by_item[items] @ counts.membership)
+
+    # Every block of prefixes has the popular items, whose shares take the longest to count.
+    by_popularity = np.argsort(counts.popularity_rank)
+    popular = by_popularity[np.cumsum(counts.cooccurrence_sizes[by_popularity]) < _KEPT_SHARES]
+    of_popular = shares_of(popular)
+
     def score(stays: PrefixStays) -> csr_array:
         recency = stays.by_item(_RECENCY_DECAY**stays.ages, counts.item_count)
-        given = np.unique(recency.indices)
-        shares = normalize_rows(counts.trips_by_item[given] @ counts.membership)
-        return score_successors(stays) + recency[:, given] @ shares
+        others = np.setdiff1d(recency.indices, popular)
+        shares = recency[:, popular] @ of_popular + recency[:, others] @ shares_of(others)
+        return score_successors(stays) + shares
 
     return score
 
@@ -75,6 +86,7 @@ def session_knn(counts: CountTables) -> Baseline:
     return score
 
 
+@phase("scoring the baselines")
 def baseline_ranks(
     counts: CountTables, stays: PrefixStays, targets: np.ndarray, k: int, quick: bool = False
 ) -> dict[str, np.ndarray]:
@@ -84,12 +96,17 @@ def baseline_ranks(
         baselines["booking_rule"] = booking_rule(counts, k)
     if not quick:
         baselines |= {"shares": summed_shares(counts), "session_knn": session_knn(counts)}
-    ranks = {name: np.zeros(len(targets), int) for name in baselines}
-    for rows in row_blocks(_entries_needed(counts, stays, k, quick)):
-        prefixes = stays[rows]
-        for name, score in baselines.items():
-            ranks[name][rows] = _ranks(score(prefixes), targets[rows], counts, k, counts.stays > 0)
-    return ranks
+
+    def rank_block(rows: slice) -> list[np.ndarray]:
+        prefixes, is_offered = stays[rows], counts.stays > 0
+        return [
+            _ranks(score(prefixes), targets[rows], counts, k, is_offered)
+            for score in baselines.values()
+        ]
+
+    blocks = list(row_blocks(_entries_needed(counts, stays, k, quick)))
+    ranks = np.hstack([np.zeros((len(baselines), 0), int), *in_threads(rank_block, blocks)])
+    return dict(zip(baselines, ranks, strict=True))
 
 
 def user_history(histories: Histories, prefixes: Prefixes, item_count: int) -> csr_array:

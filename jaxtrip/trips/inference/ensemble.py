@@ -15,7 +15,7 @@ from jaxtrip.data.one_trip import OneTrip
 from jaxtrip.data.places import NAME, REGION, Places
 from jaxtrip.data.stays import Stays
 from jaxtrip.trips.config import FOLDS
-from jaxtrip.trips.inference.scoring import FoldModel
+from jaxtrip.trips.inference.decoder import FoldModel
 from jaxtrip.trips.inputs.encoding import Vocabularies, encode, set_ends_trip
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds

@@ -3,37 +3,34 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, PyTree
 
-from jaxtrip.core.numerics.topk import query_chunk_size, top_k
+from jaxtrip.core.memory import release_memory
+from jaxtrip.core.numerics.topk import query_chunk_size
+from jaxtrip.core.threads import in_threads
+from jaxtrip.trips.config import MAX_CONTEXT
+from jaxtrip.trips.inference.decoder import Decoder, FoldModel, best_items, reranker_inputs
 from jaxtrip.trips.inputs import packing
 from jaxtrip.trips.inputs.dataset import EncodedStays
 from jaxtrip.trips.inputs.encoding import BLANK
-from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
 from jaxtrip.trips.inputs.prefixes import Prefixes
-from jaxtrip.trips.model.extensions import shift_visited
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
-from jaxtrip.trips.model.weights import (
-    Params,
-    Weights,
-    decoder_inputs_at,
-    gather_features,
-    offered_items,
-    output_table,
-)
-from jaxtrip.trips.reranking import network as reranker
+from jaxtrip.trips.model.weights import Weights, decoder_inputs_at, gather_features
 from jaxtrip.trips.reranking.features import CandidateFeatures
-from jaxtrip.trips.reranking.featurizer import Featurizer
+from jaxtrip.trips.reranking.network import RerankerInputs
 
-_SLOTS_PER_DISPATCH = 8192
-_SHARE_OF_ALIKE = 0.3
-"""A place that was not trained on gets this much of the mean probability of those most like it."""
+_SLOTS_PER_BATCH = 4096
+_PREFIXES_PER_COUNT = 256
+"""The counts' features are made for about so many prefixes at once."""
+
+OutputsT = TypeVar("OutputsT")
+_Decode = Callable[[list[DecoderInputs], list[CandidateFeatures | None]], OutputsT]
+"""From each model's inputs for a chunk of prefixes to arrays with a row for each prefix."""
 
 
 class TopK(NamedTuple):
@@ -43,23 +40,19 @@ class TopK(NamedTuple):
     probabilities: np.ndarray
 
 
-class FoldModel(NamedTuple):
-    """One trained model of an ensemble."""
+class Shape(NamedTuple):
+    """How prefixes go through the model. Each shape is compiled once."""
 
-    module: ManyToManyRNN
-    weights: Weights
-    featurizer: Featurizer | None = None
-    """Makes the inputs of the reranker, if it has one."""
+    row_length: int
+    rows: int
+    """In a batch, each with prefixes end to end."""
+    chunk: int
+    """How many prefixes of a batch are decoded at once."""
 
 
-class _EncodedBatch(NamedTuple):
-    indices: np.ndarray
-    """The prefixes in it, padded with repeats."""
-    size: int
-    """How many come before the padding."""
-    decoder_inputs: list[DecoderInputs]
-    counted: list[CandidateFeatures | None]
-    """Both have an entry for each model."""
+LONE_SHAPES = (Shape(8, 1, 1), Shape(32, 1, 1), Shape(MAX_CONTEXT, 1, 1))
+JOINT_SHAPES = (Shape(32, 4, 16), LONE_SHAPES[-1])
+"""Those of one request, and of several together. They are few enough to compile in advance."""
 
 
 class Scorer:
@@ -67,7 +60,7 @@ class Scorer:
 
     def __init__(self, models: Sequence[FoldModel]) -> None:
         self._models = [model._replace(weights=jax.device_put(model.weights)) for model in models]
-        self._decoders = [_Decoder.of(model) for model in self._models]
+        self._decoders = [Decoder.of(model) for model in self._models]
         self._chunk = query_chunk_size(models[0].module.sizes[0])
         self.offered_count = int(np.any([d.offered for d in self._decoders], axis=0).sum())
 
@@ -77,180 +70,164 @@ class Scorer:
         prefixes: Prefixes,
         k: int,
         advance: Callable[[int], None] = lambda prefixes: None,
-        row_lengths: Sequence[int] | None = None,
+        shapes: Sequence[Shape] | None = None,
     ) -> TopK:
         """The best k items for each prefix, or all that are offered if those are fewer.
 
-        `advance` is told of each batch of prefixes that is done. Fixed `row_lengths` limit the
-        shapes that a single prefix can need compiled.
+        `advance` is told of each batch of prefixes that is done. By default, the `shapes` suit them.
         """
-        k = min(k, self.offered_count)
-        shape = len(prefixes), k
-        top = TopK(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
-        for batch in self._encoded_batches(stays, prefixes, row_lengths):
-            found = _top_k(k, self._chunk, self._decoders, batch.decoder_inputs, batch.counted)
-            top.probabilities[batch.indices], top.items[batch.indices] = found
-            advance(batch.size)
-        return top
+        return self._rank(stays, prefixes, k, advance, shapes, also_live=False)[0]
 
-    def reranker_inputs(self, stays: EncodedStays, prefixes: Prefixes) -> reranker.RerankerInputs:
+    def rank_also_live(
+        self, stays: EncodedStays, prefixes: Prefixes, k: int, advance: Callable[[int], None]
+    ) -> list[TopK]:
+        """`rank` of the prefixes, and then of `prefixes.live()`. Their counts are looked up once."""
+        return self._rank(stays, prefixes, k, advance, None, also_live=True)
+
+    def reranker_inputs(self, stays: EncodedStays, prefixes: Prefixes) -> RerankerInputs:
         """What the first model's reranker would be given for each prefix.
 
         Rows of zeros pad it to a power of two, so that folds share a compilation of the fit.
         """
+
+        def decode(inputs: list[DecoderInputs], counted: list[CandidateFeatures | None]) -> PyTree:
+            return reranker_inputs(self._decoders[0], inputs[0], counted[0])
+
         size, arrays = 1 << len(prefixes).bit_length(), list[np.ndarray]()
-        for batch in self._encoded_batches(stays, prefixes):
-            inputs = batch.decoder_inputs[0], batch.counted[0]
-            found = _reranker_inputs(self._chunk, self._decoders[0], inputs)
+        for indices, (found,) in self._decoded(stays, prefixes, decode):
             arrays = arrays or [np.zeros((size, *part.shape[1:]), part.dtype) for part in found]
             for array, part in zip(arrays, found, strict=True):
-                array[batch.indices] = part
-        return reranker.RerankerInputs(*jax.device_put(arrays))
+                array[indices] = part
+        release_memory()
+        return RerankerInputs(*jax.device_put(arrays))
 
-    def _encoded_batches(
-        self, stays: EncodedStays, prefixes: Prefixes, row_lengths: Sequence[int] | None = None
-    ) -> Iterator[_EncodedBatch]:
-        prefixes = prefixes.truncated()
-        lengths = np.maximum(prefixes.lengths, 1)  # An empty prefix is one blank stay.
-        if row_lengths is None:
-            row_lengths = packing.choose_row_lengths(lengths, few_slots=_SLOTS_PER_DISPATCH)
-        row_lengths = packing.row_lengths_in_use(row_lengths, lengths)
-        for row_length, packed in zip(row_lengths, packing.pack(lengths, row_lengths), strict=True):
-            count = math.ceil(len(packed) / max(_SLOTS_PER_DISPATCH // row_length, 1))
-            batches = packed.mixed_batches(count, _round_up(math.ceil(len(packed) / count)))
-            is_filled = batches.sequence != EMPTY
-            is_last = is_filled & (batches.position == lengths[batches.sequence] - 1)
-            size = self._padded_size(int(is_last.sum(axis=(1, 2)).max()))
-            for index in range(count):
-                yield self._encode_batch(stays, prefixes, batches[index], is_last[index], size)
-
-    def _padded_size(self, prefixes: int) -> int:
-        """A power of two up to one chunk, and whole chunks beyond that."""
-        if prefixes <= self._chunk:
-            return min(1 << (prefixes - 1).bit_length(), self._chunk)
-        return self._chunk * math.ceil(prefixes / self._chunk)
-
-    def _encode_batch(
+    def _rank(
         self,
         stays: EncodedStays,
         prefixes: Prefixes,
+        k: int,
+        advance: Callable[[int], None],
+        shapes: Sequence[Shape] | None,
+        also_live: bool,
+    ) -> list[TopK]:
+        k = min(k, self.offered_count)
+        size = len(prefixes), k
+        tops = [
+            TopK(np.zeros(size, np.int32), np.zeros(size, np.float32)) for _ in range(1 + also_live)
+        ]
+        decode = functools.partial(best_items, k, self._decoders)
+        for indices, outputs in self._decoded(stays, prefixes, decode, shapes, also_live):
+            for top, found in zip(tops, outputs, strict=True):
+                top.probabilities[indices], top.items[indices] = found
+            advance(len(indices))
+        return tops
+
+    def _decoded(
+        self,
+        stays: EncodedStays,
+        prefixes: Prefixes,
+        decode: _Decode[OutputsT],
+        shapes: Sequence[Shape] | None = None,
+        also_live: bool = False,
+    ) -> Iterator[tuple[np.ndarray, list[OutputsT]]]:
+        """Each chunk's indices among the prefixes, with its outputs and perhaps the live ones."""
+        if not len(prefixes):
+            return
+        prefixes = prefixes.truncated()
+        lengths = np.maximum(prefixes.lengths, 1)  # An empty prefix is one blank stay.
+        shapes, batches = shapes or self._shapes_for(lengths), []
+        for shape, packed in zip(
+            shapes, packing.pack(lengths, [s.row_length for s in shapes]), strict=True
+        ):
+            count = math.ceil(len(packed) / shape.rows)
+            rows = packed.mixed_batches(count, shape.rows)
+            batches += [(rows[index], min(shape.chunk, self._chunk)) for index in range(count)]
+        views = [prefixes, prefixes.live()] if also_live else [prefixes]
+        # One thread's counting goes on while the other's arithmetic does.
+        for chunks in in_threads(lambda b: self._decode_batch(stays, views, *b, decode), batches):
+            yield from chunks
+
+    def _shapes_for(self, lengths: np.ndarray) -> list[Shape]:
+        """Sizes are powers of two, so that similar inputs share a compilation."""
+        shapes, shorter = [], 0
+        for row_length in packing.choose_row_lengths(lengths, few_slots=_SLOTS_PER_BATCH):
+            chosen, shorter = lengths[(lengths > shorter) & (lengths <= row_length)], row_length
+            rows = min(_power_of_two(chosen.sum() / row_length), _SLOTS_PER_BATCH // row_length)
+            shapes.append(Shape(row_length, rows, _power_of_two(len(chosen))))
+        return shapes
+
+    def _decode_batch(
+        self,
+        stays: EncodedStays,
+        views: Sequence[Prefixes],
         rows: PackedRows,
-        is_last: np.ndarray,
-        size: int,
-    ) -> _EncodedBatch:
+        chunk: int,
+        decode: _Decode[OutputsT],
+    ) -> list[tuple[np.ndarray, list[OutputsT]]]:
+        """The `views` are the prefixes, and perhaps the same ones live."""
+        states = [self._states(stays, prefixes, rows) for prefixes in views]
+        decoded = []
+        for slots in _parts(
+            np.flatnonzero(_is_last(views[0], rows)), max(chunk, _PREFIXES_PER_COUNT)
+        ):
+            indices = rows.sequence.ravel()[slots]
+            counted = [self._counted(stays, views[0][indices], [None] * len(self._models))]
+            counted += [self._counted(stays, live[indices], counted[0]) for live in views[1:]]
+            for part in _parts(np.arange(len(slots)), chunk):
+                padded = np.resize(part, chunk)
+                outputs = [
+                    decode(_take(of_states, slots[padded]), _take(of_counts, padded))
+                    for of_states, of_counts in zip(states, counted, strict=True)
+                ]
+                decoded.append((indices[part], _take(outputs, np.s_[: len(part)])))
+        return decoded
+
+    def _states(
+        self, stays: EncodedStays, prefixes: Prefixes, rows: PackedRows
+    ) -> list[DecoderInputs]:
+        """Each model's, at every slot."""
         of_slot = prefixes[rows.sequence]
         has_stay = (rows.sequence != EMPTY) & (of_slot.lengths > 0)
         current = np.where(has_stay, of_slot.first + rows.position, BLANK)
-        following = np.where(is_last, of_slot.following, np.where(has_stay, current + 1, BLANK))
-        slots = np.resize(np.flatnonzero(is_last).astype(np.int32), size)
-        indices = rows.sequence.ravel()[slots]
-        on_device = {
-            features: jax.device_put((codes[current], codes[following], rows.position, slots))
-            for features, codes in stays.codes.items()
-        }
-        decoder_inputs = [
-            _encode(module, weights, *on_device[module.features])
+        following = np.where(has_stay, current + 1, BLANK)
+        following = np.where(_is_last(prefixes, rows), of_slot.following, following)
+        inputs = {kind: (codes[current], codes[following]) for kind, codes in stays.codes.items()}
+        return [
+            _encode(module, weights, *inputs[module.features], rows.position)
             for module, weights, _ in self._models
         ]
-        counted = [
-            featurizer(prefixes[indices], stays.codes[module.features], stays.histories)
+
+    def _counted(
+        self, stays: EncodedStays, prefixes: Prefixes, not_live: Sequence[CandidateFeatures | None]
+    ) -> list[CandidateFeatures | None]:
+        return [
+            featurizer(prefixes, stays.codes[module.features], stays.histories, earlier)
             if featurizer
             else None
-            for module, _, featurizer in self._models
+            for (module, _, featurizer), earlier in zip(self._models, not_live, strict=True)
         ]
-        return _EncodedBatch(indices, int(is_last.sum()), decoder_inputs, counted)
 
 
-def _round_up(count: int) -> int:
-    """Rounds up to one of few sizes, so that similar inputs share a compilation."""
-    unit = max(4, 1 << max(count.bit_length() - 3, 0))
-    return count if count == 1 else unit * math.ceil(count / unit)
+def _is_last(prefixes: Prefixes, rows: PackedRows) -> np.ndarray:
+    return (rows.sequence != EMPTY) & (rows.position >= prefixes.lengths[rows.sequence] - 1)
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << (math.ceil(least) - 1).bit_length()
+
+
+def _parts(values: np.ndarray, size: int) -> list[np.ndarray]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+def _take(arrays: PyTree, rows: np.ndarray | slice) -> PyTree:
+    return jax.tree.map(lambda array: np.asarray(array)[rows], arrays)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _encode(
-    module: ManyToManyRNN,
-    weights: Weights,
-    current: Array,
-    following: Array,
-    position: Array,
-    slots: Array,
+    module: ManyToManyRNN, weights: Weights, current: Array, following: Array, position: Array
 ) -> DecoderInputs:
     codes, _ = gather_features(module.features, weights.counts, current, following)
     with jax.default_matmul_precision("highest"):
-        return decoder_inputs_at(module, weights.params, codes, position, slots)
-
-
-class _Decoder(NamedTuple):
-    """What turns one model's `DecoderInputs` into probabilities."""
-
-    table: Float[Array, "item width"]
-    offered: Bool[Array, " item"]
-    item_stays: Int[Array, " item"]
-    reranker: Params | None
-    alike: tuple[Int[Array, " new"], Int[Array, "new alike"]] | None
-    """The places that it was not trained on, and those most like each."""
-
-    @classmethod
-    def of(cls, model: FoldModel) -> "_Decoder":
-        weights, featurizer, alike = model.weights, model.featurizer, None
-        offered, item_stays = offered_items(weights.counts), jnp.asarray(weights.counts[ITEM])
-        if featurizer and featurizer.places:
-            alike = jax.device_put(featurizer.places.alike(np.asarray(offered)))
-            offered = jnp.asarray(featurizer.is_offered)
-        table = output_table(model.module, weights.params)
-        return cls(table, offered, item_stays, weights.reranker, alike)
-
-    def softmax(self, inputs: DecoderInputs) -> Float[Array, "prefix item"]:
-        logits = jnp.einsum("qw,iw->qi", inputs.queries, self.table, precision="highest")
-        logits = shift_visited(logits, inputs)
-        probabilities = jax.nn.softmax(jnp.where(self.item_stays[None] > 0, logits, -jnp.inf))
-        if self.alike is None:
-            return probabilities
-        new, alike = self.alike
-        imputed = _SHARE_OF_ALIKE * probabilities[:, alike].mean(axis=-1)
-        return probabilities.at[:, new].set(imputed) / (1 + imputed.sum(axis=1, keepdims=True))
-
-    def probabilities(
-        self, inputs: DecoderInputs, counted: CandidateFeatures | None
-    ) -> Float[Array, "prefix item"]:
-        plain = self.softmax(inputs)
-        if counted is None or self.reranker is None:
-            return plain
-        return reranker.rerank(self.reranker, counted, plain, self.item_stays)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _top_k(
-    k: int,
-    chunk: int,
-    decoders: Sequence[_Decoder],
-    decoder_inputs: Sequence[DecoderInputs],
-    counted: Sequence[CandidateFeatures | None],
-) -> tuple[Array, Array]:
-    offered = jnp.stack([decoder.offered for decoder in decoders]).any(axis=0)
-
-    def rank_chunk(inputs: PyTree) -> tuple[Array, Array]:
-        members = list(zip(decoders, *inputs, strict=True))
-        return top_k(lambda member: _Decoder.probabilities(*member), members, offered, k)
-
-    return _in_chunks(rank_chunk, (decoder_inputs, counted), chunk)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _reranker_inputs(chunk: int, decoder: _Decoder, inputs: PyTree) -> reranker.RerankerInputs:
-    def of_chunk(inputs: tuple[DecoderInputs, CandidateFeatures]) -> reranker.RerankerInputs:
-        decoder_inputs, counted = inputs
-        return reranker.gather_inputs(counted, decoder.softmax(decoder_inputs), decoder.item_stays)
-
-    return _in_chunks(of_chunk, inputs, chunk)
-
-
-def _in_chunks(function: Callable[[PyTree], PyTree], inputs: PyTree, chunk: int) -> PyTree:
-    """Applies a function of [prefix, ...] arrays with only `chunk` prefixes' logits in memory."""
-
-    def of_one_prefix(row: PyTree) -> PyTree:
-        outputs = function(jax.tree.map(lambda x: x[None], row))
-        return jax.tree.map(lambda x: x[0], outputs)
-
-    return jax.lax.map(of_one_prefix, inputs, batch_size=chunk)
+        return decoder_inputs_at(module, weights.params, codes, position, np.s_[:])

@@ -14,7 +14,10 @@ from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
 
 BATCHES_PER_DISPATCH = 32
-_FEW_BATCHES = 24
+_FEW_BATCHES, _FEW_SHORT_BATCHES, _SHORT_ROW = 24, 100, 48
+"""So few get one shape where they can: a second would take longer to compile than it saves."""
+_BATCHES_WORTH_PADDING, _FILL_WORTH_PADDING = 6, 0.8
+"""From these on, a shape does not depend on the very trips, so a fold and its refit share it."""
 
 
 class Batch(NamedTuple):
@@ -38,6 +41,11 @@ class BatchShape:
     scored: int
     """The most targets in one."""
 
+    def blank_stack(self) -> Batch:
+        """Arrays of the shapes that `Batcher.epoch` gives, to compile with."""
+        slots = np.zeros((BATCHES_PER_DISPATCH, self.row_length, self.rows), np.int32)
+        return Batch(slots, slots, slots, np.zeros((len(slots), self.scored), np.int32))
+
 
 class Batcher:
     """Makes each fold's batches.
@@ -53,14 +61,21 @@ class Batcher:
         folds: np.ndarray,
         config: Config,
         shaped_for: Sequence[int] = range(FOLDS),
+        repeated_fold: int | None = None,
     ) -> None:
-        """Takes each trip's first row, number of targets (one fewer than its stays) and fold."""
+        """Takes each trip's first row, number of targets (one fewer than its stays) and fold.
+
+        The trips that `repeated_fold` holds out come twice in an epoch.
+        """
         starts, lengths, folds = _split_long_trips(starts, lengths, folds, config)
-        self._starts, self._lengths, self._folds = starts.astype(np.int32), lengths, folds
+        trips = np.append(np.arange(len(folds)), np.flatnonzero(folds == repeated_fold))
+        self._starts, self._lengths = starts[trips].astype(np.int32), lengths[trips]
+        self._folds = folds[trips]
         self._config = config
         batch_size, is_sorted = training_sizes(config).batch_size, config.batching == "sorted"
         slots_per_batch = batch_size * lengths.mean()
-        row_lengths = packing.choose_row_lengths(lengths, int(_FEW_BATCHES * slots_per_batch))
+        few = _FEW_SHORT_BATCHES if lengths.max() <= _SHORT_ROW and not is_sorted else _FEW_BATCHES
+        row_lengths = packing.choose_row_lengths(lengths, int(few * slots_per_batch))
         fill_rows = packing.pad if is_sorted else packing.pack
         make_batches = PackedRows.sorted_batches if is_sorted else PackedRows.mixed_batches
         packed = {fold: fill_rows(self.training_lengths(fold), row_lengths) for fold in shaped_for}
@@ -71,9 +86,11 @@ class Batcher:
             max_rows = max(len(rows[index]) for rows in packed.values())
             wanted_rows = batch_size if is_sorted else max(round(slots_per_batch / row_length), 1)
             count = math.ceil(max_rows / wanted_rows)
-            rows = math.ceil(max_rows / count)
+            rows = wanted_rows if count >= _BATCHES_WORTH_PADDING else math.ceil(max_rows / count)
             by_fold = {fold: make_batches(packed[fold][index], count, rows) for fold in packed}
             scored = max(self._is_scored(b).sum(axis=(1, 2)).max() for b in by_fold.values())
+            if scored > _FILL_WORTH_PADDING * rows * row_length:
+                scored = rows * row_length
             self.shapes.append(BatchShape(row_length, rows, count, int(scored)))
             self._batches_by_shape.append(by_fold)
 

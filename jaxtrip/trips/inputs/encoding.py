@@ -114,8 +114,7 @@ def _pause(stays: _AnyStays, time: np.ndarray) -> np.ndarray:
 
 
 def _ends_trip(stays: _AnyStays) -> np.ndarray:
-    next_positions = np.append(stays.positions[1:], 0)
-    return (next_positions == 0).astype(float)
+    return np.append(stays.positions[1:] == 0, True).astype(float)
 
 
 _NUMERIC_KINDS: dict[FieldKind, Callable[..., np.ndarray]] = {

@@ -19,7 +19,7 @@ FoldChoice = int | str | Iterable[int]
 
 
 class Refit(NamedTuple):
-    """One model trained on every trip, for the number of epochs that some folds chose."""
+    """One model trained on every trip, after some folds: from the first one's weights or afresh."""
 
     folds: tuple[int, ...]
     epochs: int

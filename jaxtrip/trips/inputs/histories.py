@@ -1,6 +1,7 @@
 """What each stay's user had done before it, in any trip of the same table."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,27 @@ class Histories:
             next_hours=np.append(hours if is_told else hours * np.nan, np.nan),
             is_timeless=np.zeros(len(index), bool),
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Histories"]) -> "Histories":
+        """Of several tables, one after the other. No user is in two."""
+
+        def end_to_end(columns: Sequence[np.ndarray]) -> np.ndarray:
+            return np.concatenate([*(column[:BLANK] for column in columns), columns[0][BLANK:]])
+
+        starts = np.cumsum([0, *(len(part.items) - 1 for part in parts[:-1])])
+        moved = [
+            (
+                part.items,
+                part.hours,
+                part.first + start,
+                part.index + start,
+                part.next_hours,
+                part.is_timeless,
+            )
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        return cls(*map(end_to_end, zip(*moved, strict=True)))
 
     def select(self, is_kept: np.ndarray) -> "Histories":
         """For only the marked rows. The others stay in their users' histories."""

@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxtrip.core.numerics.products import Precision
 from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.model.dense import dense
 
 AGES = 16
 """Steps further back than this are not told apart."""
@@ -33,6 +35,8 @@ class CausalMask(NamedTuple):
 class TripAttention(nn.Module):
     """Attends from the state over the cities of the trip so far."""
 
+    precision: Precision = "float32"
+
     @nn.compact
     def __call__(
         self,
@@ -42,13 +46,16 @@ class TripAttention(nn.Module):
     ) -> Float[Array, "step row width"]:
         """A weighted mean of the cities' vectors."""
         mask, is_first = CausalMask.of(position), (position == 0).T[None]
-        scores = _AttentionScores(name="scores")(states, cities, mask.ages, is_first)
+        score = _AttentionScores(self.precision, name="scores")
+        scores = score(states, cities, mask.ages, is_first)
         weights = jax.nn.softmax(jnp.where(mask.in_trip, scores, -jnp.inf))
         return jnp.einsum("trs,srw->trw", weights, cities)
 
 
 class RevisitShift(nn.Module):
     """Learns how much likelier or less likely each visited city is to be visited again."""
+
+    precision: Precision = "float32"
 
     @nn.compact
     def __call__(
@@ -64,12 +71,15 @@ class RevisitShift(nn.Module):
         is_latest_visit = mask.in_trip & (jnp.cumsum(repeats_slot, axis=0) == 0)
         first_codes = jnp.take_along_axis(codes, jnp.arange(len(codes))[:, None] - position, axis=0)
         is_first = first_codes[..., None] == slot_codes
-        shifts = _AttentionScores(name="scores")(states, cities, mask.ages, is_first)
+        score = _AttentionScores(self.precision, name="scores")
+        shifts = score(states, cities, mask.ages, is_first)
         return jnp.where(is_latest_visit, slot_codes, UNKNOWN), shifts
 
 
 class _AttentionScores(nn.Module):
     """Scores each earlier city for a state: by its vector, by its age, and by being the first."""
+
+    precision: Precision
 
     @nn.compact
     def __call__(
@@ -80,7 +90,7 @@ class _AttentionScores(nn.Module):
         is_first: Bool[Array, "#step row slot"],
     ) -> Float[Array, "step row slot"]:
         width = cities.shape[-1]
-        outputs = nn.Dense(width + AGES + 1, kernel_init=nn.initializers.zeros)(states)
+        outputs = dense(width + AGES + 1, self.precision, "Dense_0")(states)
         query, age_bias, first_bias = jnp.split(outputs, [width, width + AGES], axis=-1)
         one_hot_ages = jax.nn.one_hot(jnp.minimum(ages, AGES - 1), AGES)
         return (

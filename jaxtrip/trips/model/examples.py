@@ -12,6 +12,7 @@ from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM
 from jaxtrip.trips.inputs.packing import EMPTY
+from jaxtrip.trips.model.dropout import hashed_uniform
 from jaxtrip.trips.model.network import ManyToManyRNN
 from jaxtrip.trips.model.weights import FieldCounts, gather_features
 
@@ -74,7 +75,7 @@ def _random_mask(
 ) -> Bool[Array, "step row feature"]:
     """Masks single values, rare ones more often, and at some steps all of the next stay."""
     config, features = model.config, model.features
-    draws = jax.random.uniform(key, (*times_seen.shape[:-1], times_seen.shape[-1] + 1))
+    draws = hashed_uniform(key, (*times_seen.shape[:-1], times_seen.shape[-1] + 1))
     masks_value = draws[..., 1:] < jnp.maximum(
         config.unknown_rate, _RARITY / (_RARITY + times_seen)
     )
@@ -94,10 +95,10 @@ def _missing_columns(
     needs = np.array([[f in optional and c in f.columns for f in fields] for c in columns], bool)
     needs = needs.reshape(len(columns), len(fields))
 
-    draws = jax.random.uniform(key, (*position.shape, len(columns) + 2)) < model.config.missing_rate
+    draws = hashed_uniform(key, (*position.shape, len(columns) + 2)) < model.config.missing_rate
     first_steps = jnp.arange(len(position))[:, None] - position
     of_trip = jnp.take_along_axis(draws[..., 1:], first_steps[..., None], axis=0)
     is_missing = of_trip[..., 1:] | of_trip[..., :1]
     # Only of the stay to predict can it be unknown whether it is the last, so that goes by step.
     is_end_unknown = draws[..., :1] & np.array([f.name == ENDS_TRIP for f in fields])[None, None]
-    return (is_missing[..., None] & needs[None, None]).any(axis=2) | is_end_unknown
+    return (is_missing.astype(float) @ needs.astype(np.float32) > 0) | is_end_unknown

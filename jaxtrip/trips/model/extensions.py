@@ -12,6 +12,7 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import FeatureSet
 from jaxtrip.trips.model.attention import RevisitShift, TripAttention
+from jaxtrip.trips.model.dense import dense
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
 from jaxtrip.trips.model.transformer import TransformerLayer
 
@@ -66,17 +67,20 @@ class ExtendedRNN(ManyToManyRNN):
             first_steps = jnp.arange(len(states))[:, None] - position
             first_cities = jnp.take_along_axis(dropped_cities, first_steps[..., None], axis=0)
             # Stored runs hold this layer under the name that Flax gives by default.
-            direct = nn.Dense(config.width, kernel_init=nn.initializers.zeros, name="Dense_0")
+            direct = dense(config.width, self.precision, "Dense_0")
             states += direct(jnp.concatenate([first_cities, dropped_cities], axis=-1))
         queries = self.dropout(states, config.output_dropout, training)
         if config.attention:
-            attended = TripAttention(name="attention")(states, dropped_cities, position)
+            attended = TripAttention(self.precision, name="attention")(
+                states, dropped_cities, position
+            )
             queries = attended + _STATE_WEIGHT * queries
         if config.cosine_scale:
             queries = config.cosine_scale * _normalize(queries)
         if not config.revisits:
             return DecoderInputs(queries)
-        visited, shifts = RevisitShift(name="revisits")(states, cities, codes[..., 0], position)
+        revisits = RevisitShift(self.precision, name="revisits")
+        visited, shifts = revisits(states, cities, codes[..., 0], position)
         return DecoderInputs(queries, visited, shifts)
 
     def output_table(self) -> Float[Array, "item width"]:

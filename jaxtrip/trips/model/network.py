@@ -13,9 +13,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxtrip.core.numerics.products import Precision
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import ITEM, FeatureSet
-from jaxtrip.trips.model.dropout import byte_dropout
+from jaxtrip.trips.model.dropout import hashed_dropout
 from jaxtrip.trips.model.recurrence import RecurrentLayer
 
 DECODER = "decoder"
@@ -42,6 +43,8 @@ class ManyToManyRNN(nn.Module):
     features: FeatureSet
     sizes: tuple[int, ...]
     """The number of rows in each field's table."""
+    precision: Precision = "float32"
+    """Of the layers' products. Only training ever rounds them."""
 
     def __call__(
         self,
@@ -98,7 +101,7 @@ class ManyToManyRNN(nn.Module):
         """Drops values in training, and otherwise does nothing."""
         if not training or not rate:
             return values
-        return byte_dropout(self.make_rng("dropout"), values, rate)
+        return hashed_dropout(self.make_rng("dropout"), values, rate)
 
     def setup(self) -> None:
         """Declares the params. Stored runs hold them under these names."""
@@ -126,4 +129,4 @@ class ManyToManyRNN(nn.Module):
     @nn.nowrap
     def make_layer(self) -> nn.Module:
         """A GRU or LSTM layer."""
-        return RecurrentLayer(self.config.cell, self.config.width)
+        return RecurrentLayer(self.config.cell, self.config.width, self.precision)

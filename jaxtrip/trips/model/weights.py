@@ -48,7 +48,7 @@ def decoder_inputs_at(
     params: Params,
     codes: Int[Array, "step row feature"],
     position: Int[Array, "step row"],
-    slots: Int[Array, " slot"],
+    slots: Int[Array, " slot"] | slice,
     dropout_key: Array | None = None,
 ) -> DecoderInputs:
     """Runs the model up to its logits, and keeps only some slots, given as flat indices."""

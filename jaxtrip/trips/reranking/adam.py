@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, PyTree
 
+from jaxtrip.core.numerics.topk import padded_sizes
 from jaxtrip.trips.model.weights import Params
 
 Loss = Callable[[Params, PyTree], Array]
@@ -17,26 +18,31 @@ def minimise(
     loss: Loss, params: Params, data: PyTree, batches: np.ndarray, rate: float, penalty: float
 ) -> Params:
     """Runs Adam at an annealed `rate` over [step, row] `batches`, with an L2 `penalty`."""
-    return jax.device_get(_run(loss, params, data, batches, rate, penalty))
+    # Few lengths, so that fits of one network share a compilation.
+    padded = np.resize(batches, (padded_sizes(len(batches), 2048)[-1], batches.shape[1]))
+    return jax.device_get(_run(loss, params, data, padded, len(batches), rate, penalty))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _run(
-    loss: Loss, params: Params, data: PyTree, batches: Array, rate: Array, penalty: Array
+    loss: Loss,
+    params: Params,
+    data: PyTree,
+    batches: Array,
+    steps: Array,
+    rate: Array,
+    penalty: Array,
 ) -> Params:
     def penalised(params: Params, rows: Array) -> Array:
         batch = jax.tree.map(lambda x: x[rows], data)
         return loss(params, batch) + penalty * optax.tree.norm(params, squared=True)
 
-    decay = optax.cosine_decay_schedule(1, max(len(batches), 1))
-    optimiser = optax.adam(lambda step: rate * decay(step))
+    decay = optax.cosine_decay_schedule(1, 1)
+    optimiser = optax.adam(lambda step: rate * decay(step / steps))
 
-    def step(
-        carry: tuple[Params, optax.OptState], rows: Array
-    ) -> tuple[tuple[Params, optax.OptState], None]:
+    def step(index: Array, carry: tuple[Params, optax.OptState]) -> tuple[Params, optax.OptState]:
         params, state = carry
-        updates, state = optimiser.update(jax.grad(penalised)(params, rows), state)
-        return (optax.apply_updates(params, updates), state), None
+        updates, state = optimiser.update(jax.grad(penalised)(params, batches[index]), state)
+        return optax.apply_updates(params, updates), state
 
-    (params, _), _ = jax.lax.scan(step, (params, optimiser.init(params)), batches)
-    return params
+    return jax.lax.fori_loop(0, steps, step, (params, optimiser.init(params)))[0]

@@ -7,7 +7,7 @@ ones go at the end of `last_features`, beyond those that it reads.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, diags_array, vstack
 
 from jaxtrip.core.numerics.sparse import normalize_rows, padded_rows, top_per_row
 from jaxtrip.core.vocabulary import UNKNOWN
@@ -19,6 +19,8 @@ from jaxtrip.trips.reranking.pruned import WALK_WIDTH, PrunedCounts
 
 _CANDIDATES, _CANDIDATES_BESIDE_PROPOSED = 96, 64
 _RECENCY_DECAY = 0.8
+_FIRST_AND_ENDS_TRIP, _ENDS_TRIP = 12, 3
+"""Their places among the features of an item, and of a prefix."""
 
 
 class CandidateFeatures(NamedTuple):
@@ -72,27 +74,22 @@ class CountFeaturizer:
             top_per_row(trip @ counts.walk, WALK_WIDTH) @ counts.walk,
             last_region @ counts.in_region,
         ]
-        total = sum(count_scores, visits @ self._trained_on)
+        of_trip = [last, second_last, recency, first, visits]
+        # As one matrix, they are summed and looked up in one pass each.
+        stacked = vstack([visits @ self._trained_on, *count_scores, *of_trip], format="csr")
+        total = _summing_matrix(len(stays), 1 + len(count_scores), stacked.shape[0]) @ stacked
         count = _CANDIDATES if proposed is None else _CANDIDATES_BESIDE_PROPOSED
         items = padded_rows(top_per_row(total, count), count)
         if proposed is not None:
             is_repeat = (items[..., None] == proposed[:, None]).any(axis=-1)
             items = np.hstack([proposed, np.where(is_repeat, UNKNOWN, items)])
-        rows, columns = np.nonzero(items)
-        listed = items[rows, columns]
-
-        def at_candidates(matrix: csr_array) -> np.ndarray:
-            matrix.sort_indices()
-            values = np.zeros(items.shape, np.float32)
-            values[rows, columns] = matrix[rows, listed] if len(rows) else 0
-            return values
-
-        is_first, times_visited = at_candidates(first), at_candidates(visits)
-        item_features = [np.log1p(1000 * at_candidates(scores)) / 4 for scores in count_scores]
+        _, *values = _at_candidates(stacked, items)
+        *of_counts, is_last, is_second_last, recency_weight, is_first, times_visited = values
+        item_features = [np.log1p(1000 * scores) / 4 for scores in of_counts]
         item_features += [
-            at_candidates(last),
-            at_candidates(second_last),
-            at_candidates(recency),
+            is_last,
+            is_second_last,
+            recency_weight,
             is_first,
             is_first * ends_trip[:, None],
             np.log1p(times_visited),
@@ -108,3 +105,35 @@ class CountFeaturizer:
             np.stack(prefix_features, axis=-1, dtype=np.float32),
             goes_on[:, None].astype(np.float32),
         )
+
+
+def as_live(counted: CandidateFeatures) -> CandidateFeatures:
+    """The features of the same prefixes, were it unknown whether their next stays end the trip."""
+    of_items, of_prefixes = counted.item_features.copy(), counted.prefix_features.copy()
+    of_items[..., _FIRST_AND_ENDS_TRIP] = of_prefixes[:, _ENDS_TRIP] = 0
+    return CandidateFeatures(counted.items, of_items, of_prefixes, 0 * counted.last_features)
+
+
+def _summing_matrix(rows: int, layers: int, columns: int) -> csr_array:
+    """Its product with matrices that are stacked one below the other sums the first `layers`."""
+    indices = (np.arange(rows)[:, None] + rows * np.arange(layers)).ravel().astype(np.int32)
+    ends = layers * np.arange(rows + 1, dtype=np.int32)
+    return csr_array((np.ones(len(indices), np.float32), indices, ends), shape=(rows, columns))
+
+
+def _at_candidates(stacked: csr_array, items: np.ndarray) -> np.ndarray:
+    """[layer, prefix, candidate]: the values of stacked [prefix, item] matrices at the `items`."""
+    prefixes, count = items.shape
+    # A table from each prefix and item to its place in the list, or to a spare place after it.
+    distinct, renumbered = np.unique(np.append(items, UNKNOWN), return_inverse=True)
+    column_of = np.zeros(stacked.shape[1], np.int32)
+    column_of[distinct] = np.arange(len(distinct))
+    places = np.full((prefixes, len(distinct)), count, np.min_scalar_type(count))
+    places[np.arange(prefixes)[:, None], renumbered[:-1].reshape(items.shape)] = np.arange(count)
+    places[:, UNKNOWN] = count
+
+    rows, lengths = np.arange(stacked.shape[0]), np.diff(stacked.indptr)
+    cells = np.repeat(rows % prefixes * len(distinct), lengths) + column_of.take(stacked.indices)
+    moved = stacked.data.astype(np.float32), places.take(cells), stacked.indptr
+    values = csr_array(moved, shape=(len(rows), count + 1)).toarray()
+    return values[:, :count].reshape(-1, prefixes, count)

@@ -10,7 +10,7 @@ from jaxtrip.trips.inputs.places import PlaceTable
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.weights import Params
 from jaxtrip.trips.reranking import traveller
-from jaxtrip.trips.reranking.features import CandidateFeatures, CountFeaturizer
+from jaxtrip.trips.reranking.features import CandidateFeatures, CountFeaturizer, as_live
 from jaxtrip.trips.reranking.history_features import HistoryFeatures
 from jaxtrip.trips.reranking.place_features import place_features
 
@@ -25,11 +25,18 @@ class Featurizer:
     traveller: Params | None
 
     def __call__(
-        self, prefixes: Prefixes, codes: np.ndarray, histories: Histories | None
+        self,
+        prefixes: Prefixes,
+        codes: np.ndarray,
+        histories: Histories | None,
+        not_live: CandidateFeatures | None = None,
     ) -> CandidateFeatures:
-        """For prefixes of the encoded stays, whose users have these histories."""
+        """For prefixes of the encoded stays, whose users have these histories.
+
+        For live prefixes, `not_live` may be the features that they had with their next stays.
+        """
         if self.traveller is None or histories is None:
-            return self.by_counts(prefixes, codes)
+            return self.by_counts(prefixes, codes) if not_live is None else as_live(not_live)
         size = traveller.PREFIXES_AT_ONCE
         parts = [
             self._with_traveller(self.traveller, prefixes[start : start + size], codes, histories)

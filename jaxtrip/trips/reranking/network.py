@@ -9,11 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.model.dense import dense
 from jaxtrip.trips.model.weights import Params
 from jaxtrip.trips.reranking.adam import minimise
 from jaxtrip.trips.reranking.features import CandidateFeatures
 
-_MODEL_CANDIDATES = 32
+MODEL_CANDIDATES = 32
+"""The model's own best items join the counts' candidates. Otherwise the reranker could raise only
+what the counts know, and would push new items off the list."""
 _HIDDEN, _L2_PENALTY, _LEARNING_RATE = 32, 2.0, 0.03
 _PREFIXES_PER_STEP = 256
 _TRAVELLER_SHARE = 0.75
@@ -35,38 +38,26 @@ class Reranker(nn.Module):
     @nn.compact
     def __call__(self, features: Float[Array, "*any feature"]) -> Float[Array, "*any"]:
         """The log of the factor on each candidate's probability. Untrained, it is 0."""
-        hidden = nn.gelu(nn.Dense(_HIDDEN)(features))
+        layer = dense(_HIDDEN, "float32", "Dense_0", nn.initializers.lecun_normal())
+        hidden = nn.gelu(layer(features))
         both = jnp.concatenate([features, hidden], axis=-1)
-        return 2 * nn.Dense(1, kernel_init=nn.initializers.zeros)(both)[..., 0]
-
-
-def blend(
-    counted: CandidateFeatures, probabilities: Float[Array, "prefix item"]
-) -> Float[Array, "prefix item"]:
-    """The model's probabilities mixed with the traveller network's, if there is one."""
-    if counted.traveller_probabilities is None:
-        return probabilities
-    added = _TRAVELLER_SHARE * counted.traveller_probabilities
-    cells = jnp.arange(len(added))[:, None], counted.items
-    return (probabilities * (1 - added.sum(axis=1, keepdims=True))).at[cells].add(added)
+        return 2 * nn.Dense(1, kernel_init=nn.initializers.zeros, name="Dense_1")(both)[..., 0]
 
 
 def gather_inputs(
     counted: CandidateFeatures,
-    of_model: Float[Array, "prefix item"],
+    items: Int[Array, "prefix candidate"],
+    of_model: Float[Array, "prefix candidate"],
     item_stays: Int[Array, " item"],
 ) -> RerankerInputs:
-    """Adds the model's top items to the counts' candidates, and its probabilities to the features.
+    """`items` are the counts' candidates and then the model's, and `of_model` their probabilities.
 
-    Without them the reranker could raise only what the counts know, and would push new items off
-    the list.
+    Those are mixed with the traveller network's, if there is one.
     """
-    probabilities = blend(counted, of_model)
-    uncounted = probabilities.at[jnp.arange(len(probabilities))[:, None], counted.items].set(0)
-    top_values, top_items = jax.lax.top_k(uncounted, min(_MODEL_CANDIDATES, uncounted.shape[1]))
-    items = jnp.hstack([counted.items, jnp.where(top_values > 0, top_items, UNKNOWN)])
-    of_candidates = jnp.take_along_axis(probabilities, items, axis=1)
-    padding = (0, 0), (0, top_items.shape[1]), (0, 0)
+    padding = (0, 0), (0, items.shape[1] - counted.items.shape[1]), (0, 0)
+    of_candidates = of_model * _model_share(counted)[:, None]
+    if counted.traveller_probabilities is not None:
+        of_candidates += _TRAVELLER_SHARE * jnp.pad(counted.traveller_probabilities, padding[:2])
     features = [
         jnp.pad(counted.item_features, padding),
         jnp.repeat(counted.prefix_features[:, None], items.shape[1], axis=1),
@@ -75,25 +66,25 @@ def gather_inputs(
         jnp.repeat(counted.last_features[:, None], items.shape[1], axis=1),
     ]
     if counted.traveller_features is not None:
-        features.append(_scaled_log(jnp.take_along_axis(of_model, items, axis=1)))
+        features.append(_scaled_log(of_model))
         features.append((item_stays[items] == 0)[..., None])
         features.append(jnp.pad(counted.traveller_features, padding))
-    return RerankerInputs(items, of_candidates, jnp.concatenate(features, axis=-1))
+    # On a CPU, joining them along their short last axis takes five times as long.
+    joined = jax.lax.optimization_barrier(jnp.vstack([jnp.moveaxis(x, -1, 0) for x in features]))
+    return RerankerInputs(items, of_candidates, jnp.moveaxis(joined, 0, -1))
 
 
 def rerank(
     params: Params,
     counted: CandidateFeatures,
-    of_model: Float[Array, "prefix item"],
+    inputs: RerankerInputs,
     item_stays: Int[Array, " item"],
-) -> Float[Array, "prefix item"]:
-    """The probabilities of all items, after the candidates' factors and renormalising."""
-    inputs = gather_inputs(counted, of_model, item_stays)
+) -> tuple[Float[Array, "prefix candidate"], Float[Array, " prefix"]]:
+    """The candidates' probabilities, and the factor on the model's for every other item."""
     factors = jnp.exp(_log_factors(params, inputs))
     factors = jnp.maximum(factors, _LEAST_FACTOR_IF_NEW * (item_stays[inputs.items] == 0))
-    cells = jnp.arange(len(factors))[:, None], inputs.items
-    reranked = blend(counted, of_model).at[cells].set(inputs.probabilities * factors)
-    return reranked / _total(inputs.probabilities, factors)[:, None]
+    total = _total(inputs.probabilities, factors)
+    return inputs.probabilities * factors / total[:, None], _model_share(counted) / total
 
 
 def fit(
@@ -102,12 +93,18 @@ def fit(
     """Maximises the likelihood of the `usable` targets. `shrinkage` scales the penalty."""
     size, rows = len(inputs.items), np.flatnonzero(usable)
     # With nothing usable, no steps are taken and the reranker changes nothing.
-    steps = np.clip(size // 16, 200, 2000) if len(rows) else 0
+    steps = np.clip((1 << len(rows).bit_length()) // 16, 200, 2000) if len(rows) else 0
     batches = np.random.default_rng(0).choice(rows, (steps, _PREFIXES_PER_STEP))
-    params = dict(jax.jit(Reranker().init)(jax.random.key(0), inputs.features[:1]))
+    params = dict(jax.jit(Reranker().init)(jax.random.key(0), inputs.features[:1].astype(float)))
     penalty = shrinkage * _L2_PENALTY / max(len(rows), 1)
     data = inputs, np.resize(targets, size)
     return minimise(_loss, params, data, batches, _LEARNING_RATE, penalty)
+
+
+def _model_share(counted: CandidateFeatures) -> Array:
+    if counted.traveller_probabilities is None:
+        return jnp.ones(len(counted.items))
+    return 1 - _TRAVELLER_SHARE * jnp.sum(counted.traveller_probabilities, axis=1)
 
 
 def _scaled_log(probabilities: Array) -> Array:
@@ -115,7 +112,7 @@ def _scaled_log(probabilities: Array) -> Array:
 
 
 def _log_factors(params: Params, inputs: RerankerInputs) -> Array:
-    features = inputs.features[..., : len(params["params"]["Dense_0"]["kernel"])]
+    features = inputs.features[..., : len(params["params"]["Dense_0"]["kernel"])].astype(float)
     return jnp.asarray(Reranker().apply(params, features)) * (inputs.items != UNKNOWN)
 
 

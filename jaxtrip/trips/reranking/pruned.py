@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.numerics.sparse import normalize_rows, pruned_product, top_per_row
+from jaxtrip.core.progress import phase
 from jaxtrip.trips.reranking.counts import CountTables
 
 WALK_WIDTH = 32
@@ -33,6 +34,7 @@ class PrunedCounts:
     in_region: csr_array
 
     @classmethod
+    @phase("counting")
     def of(cls, counts: CountTables) -> "PrunedCounts":
         """Multiplies and prunes a block of rows at a time."""
         membership, trips_by_item = counts.membership, counts.trips_by_item

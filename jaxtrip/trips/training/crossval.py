@@ -1,24 +1,31 @@
 """Steps a group of folds through an epoch together, on all the devices."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
 
+from jaxtrip.core.memory import release_memory
 from jaxtrip.core.numerics.sampling import Proposal
-from jaxtrip.core.runs.devices import FoldGrid
+from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.progress import phase
+from jaxtrip.core.runs.devices import FoldGrid, compiler_options
 from jaxtrip.core.runs.epochs import require_finite
-from jaxtrip.trips.config import FOLDS, MAX_CONTEXT, Config
-from jaxtrip.trips.inputs.batching import Batch, Batcher
+from jaxtrip.trips.config import FOLDS, MAX_CONTEXT, Config, training_sizes
+from jaxtrip.trips.inputs.batching import Batch, Batcher, BatchShape
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.examples import position_weights
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.model.loss import sample_size
-from jaxtrip.trips.model.weights import FieldCounts
-from jaxtrip.trips.training.device_plan import plan_for
+from jaxtrip.trips.model.weights import FieldCounts, Params
+from jaxtrip.trips.training.device_plan import choose_blocking, folds_per_device, is_long
 from jaxtrip.trips.training.step import FoldConstants, TrainState, TrainStep
 from jaxtrip.trips.training.warm_start import WarmStart
+
+_REFIT_RATE_FACTOR = 0.5
+"""Of the learning rate, for a refit that goes on from a fold's weights."""
 
 
 class CrossValidator:
@@ -32,29 +39,55 @@ class CrossValidator:
         devices: Sequence[jax.Device],
         shaped_for: Sequence[int] = range(FOLDS),
         warm_start: WarmStart | None = None,
+        keep_blocking: Callable[[Callable[[], Blocking]], Blocking] = lambda choose: choose(),
+        repeated_fold: int | None = None,
     ) -> None:
-        """`fold_count` folds will be trained in all. `shaped_for` is as for `Batcher`."""
+        """`fold_count` folds will be trained in all. `Batcher` takes `shaped_for` and `repeated_fold`.
+
+        `keep_blocking` may give the blocking that the run began with, in place of choosing one.
+        """
         stays = dataset.stays
         self.dataset, self._warm_start = dataset, warm_start
         self.model = build_model(config, dataset.features, dataset.sizes)
-        self.batcher = Batcher(stays.starts, stays.lengths - 1, dataset.folds, config, shaped_for)
-        self.plan = plan_for(self.model, self.batcher.shapes, devices[0])
-        self.grid = FoldGrid.for_folds(fold_count, devices, self.plan.folds_per_device)
-        step = TrainStep(self.model, self.plan.blocking, self.batcher.steps_per_epoch)
+        self.batcher = Batcher(
+            stays.starts, stays.lengths - 1, dataset.folds, config, shaped_for, repeated_fold
+        )
+        shapes, device = self.batcher.shapes, devices[0]
+        self.blocking = keep_blocking(lambda: choose_blocking(self.model, shapes, device))
+        per_device = folds_per_device(self.model, shapes, self.blocking, device)
+        self.grid = FoldGrid.for_folds(fold_count, devices, per_device)
+        self._step = TrainStep(self.model, self.blocking)
         self._stays = self.grid.replicate(dataset.codes)
-        self._run_steps = self.grid.map(step.run)
-        self._initial_state = jax.jit(step.initial_state)
 
     def counts(self, fold: int) -> FieldCounts:
         """How often the fold has seen each code, in this data or before a warm start."""
         counts = self.dataset.counts(fold)
         return self._warm_start.merged_counts(fold, counts) if self._warm_start else counts
 
-    def start(self, folds: Sequence[int], states: Sequence[TrainState] | None = None) -> None:
-        """Puts a group on the devices, afresh or from saved states."""
+    def start(
+        self,
+        folds: Sequence[int],
+        states: Sequence[TrainState] | None = None,
+        params: Params | None = None,
+    ) -> None:
+        """Puts a group on the devices, afresh or from saved states, and compiles its steps.
+
+        `params` are a finished fold's, from which a refit goes on for the `refit_epochs`.
+        """
+        epochs, _, rate = training_sizes(self.model.config)
+        if params is not None:
+            epochs, rate = (
+                self.model.config.refit_epochs or 1,
+                rate * _REFIT_RATE_FACTOR,
+            )
         self._folds = folds
-        self._constants = self.grid.stack([self._constants_of(fold) for fold in folds])
-        self._state = self.grid.stack(states or [self._first_state(fold) for fold in folds])
+        self._constants = self.grid.stack([self._constants_of(n, epochs, rate) for n in folds])
+        with phase("compiling"):
+            self._state = self.grid.stack(states or [self._first_state(n, params) for n in folds])
+            self._programs: dict[tuple[int, ...], jax.stages.Compiled] = {
+                (shape.row_length, shape.rows): self._compile(shape)
+                for shape in self.batcher.shapes
+            }
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[TrainState]:
         """Each fold's state afterwards, on the host, with its mean loss over the epoch."""
@@ -74,26 +107,53 @@ class CrossValidator:
 
     def dispatch(self, batches: Sequence[Batch], count: int) -> None:
         """Starts on the first `count` of each fold's stack of batches, and does not wait."""
-        per_fold = self._constants, self.grid.stack(batches)
-        shared = self._stays, self.grid.replicate(np.int32(count))
-        self._state = self._run_steps(self._state, per_fold, shared)
+        program = self._programs[batches[0].current.shape[1:]]
+        self._state = program(self._state, *self._arguments(batches, count))
 
     def wait(self, epoch: int) -> None:
         """Waits for the devices, and stops if a fold has diverged."""
         for fold, loss in zip(self._folds, np.ravel(self._state.loss), strict=False):
             require_finite(loss, epoch, f"the loss of fold {fold}")
 
-    def _first_state(self, fold: int) -> TrainState:
-        state = self._initial_state(fold)
-        if self._warm_start is None:
-            return state
-        return state._replace(params=self._warm_start.merged_params(fold, state.params))
+    def _arguments(self, batches: Sequence[Batch], count: int) -> tuple[object, object]:
+        per_fold = self._constants, self.grid.stack(batches)
+        return per_fold, (self._stays, self.grid.replicate(np.int32(count)))
 
-    def _constants_of(self, fold: int) -> FoldConstants:
+    def _compile(self, shape: BatchShape) -> jax.stages.Compiled:
+        arguments = self._state, *self._arguments([shape.blank_stack()], 0)
+        programs = _programs_of(self._step, self.grid, self._stays.shape)
+        is_brief = not is_long(self.model, [shape])
+        if (key := (shape.row_length, shape.rows, shape.scored, is_brief)) not in programs:
+            programs[key] = self.grid.compile(self._step.run, *arguments, is_brief=is_brief)
+            release_memory()
+        return programs[key]
+
+    def _first_state(self, fold: int, params: Params | None) -> TrainState:
+        state = _initial_state(self._step, self.grid.devices[0])(fold)
+        if params is None and self._warm_start:
+            params = self._warm_start.merged_params(fold, state.params)
+        return state if params is None else state._replace(params=params)
+
+    def _constants_of(self, fold: int, epochs: int, rate: float) -> FoldConstants:
         lengths, counts = self.batcher.training_lengths(fold), self.counts(fold)
         # Scaled by the epoch and not by the batch, so a target weighs the same in any batch.
         weights = position_weights(lengths[lengths > 0], MAX_CONTEXT, self.model.config)
         weights *= self.batcher.steps_per_epoch
         negatives = sample_size(self.model)
         proposal = Proposal.of_counts(np.asarray(counts[ITEM]), negatives) if negatives else None
-        return FoldConstants(fold, counts, weights, proposal)
+        return FoldConstants(
+            fold, counts, weights, proposal, epochs * self.batcher.steps_per_epoch, rate
+        )
+
+
+# A refit, or another fold in a notebook, finds its programs here.
+@functools.lru_cache(maxsize=4)
+def _programs_of(
+    step: TrainStep, grid: FoldGrid, stays: tuple[int, ...]
+) -> dict[tuple[int, int, int, bool], jax.stages.Compiled]:
+    return {}
+
+
+@functools.lru_cache(maxsize=4)
+def _initial_state(step: TrainStep, device: jax.Device) -> Callable[[int], TrainState]:
+    return jax.jit(step.initial_state, compiler_options=compiler_options(device, is_brief=True))

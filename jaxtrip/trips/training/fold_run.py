@@ -6,11 +6,13 @@ import shutil
 import jax
 import numpy as np
 
-from jaxtrip.core.progress import log
+from jaxtrip.core.memory import release_memory
+from jaxtrip.core.progress import log, phase
 from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
 from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
-from jaxtrip.trips.inference.scoring import FoldModel, Scorer
+from jaxtrip.trips.inference.decoder import FoldModel
+from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit
 from jaxtrip.trips.model.weights import FieldCounts, Weights
@@ -50,6 +52,7 @@ class FoldRun:
         saved = checkpoints.restore(self._unscored, epoch)
         return TrainState.from_stored(saved["training"])._replace(loss=saved["curve"]["loss"][0])
 
+    @phase("validating")
     def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
         """Validates now. The saving that it returns may overlap the next epoch."""
         run, validation, is_last = self._run, self._validation, epoch == self._run.config.epochs
@@ -59,9 +62,11 @@ class FoldRun:
             unscored = {"training": state.to_stored(), "curve": {"loss": np.ravel(state.loss)}}
             checkpoints.save(self._unscored, epoch, unscored)
         weights, rank = self._ranking(weights, fits_reranker)
-        if validation.add_epoch(float(state.loss), rank) or self._best_weights is None:
+        release_memory()
+        if validation.add_epoch(float(state.loss), rank, is_last) or self._best_weights is None:
             self._best_weights = weights
 
+        release_memory()
         parts = {"model": self._best_weights.to_stored(), "validation": vars(validation.state)}
         if not is_last:
             parts["training"] = state.to_stored()
@@ -82,6 +87,7 @@ class FoldRun:
             return weights, functools.partial(scorer.rank, dataset.encoded)
         log.info("fold %d: fitting the reranker", self.fold)
         counts = stored_counts(self._run, self.fold)
+        release_memory()
         is_offered = offered_with(dataset.place_table, weights.counts[ITEM])
         traveller = fit_traveller(dataset, self.fold, is_offered, self._run.config.seed)
         by_counts = CountFeaturizer(counts, dataset.features, dataset.vocabularies)

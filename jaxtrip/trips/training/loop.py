@@ -12,7 +12,8 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
-from jaxtrip.core.progress import Progress, log, log_to_file
+from jaxtrip.core.memory import release_memory
+from jaxtrip.core.progress import Progress, log, log_to_file, phase
 from jaxtrip.core.runs import checkpoints, locks
 from jaxtrip.core.runs.cluster import Cluster, distributed_init
 from jaxtrip.core.runs.devices import warn_if_gpu_unused
@@ -22,11 +23,10 @@ from jaxtrip.core.runs.workdir import RUN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns
-from jaxtrip.trips.config import (
-    training_sizes,
-)
+from jaxtrip.trips.config import FOLDS, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.folds import REFIT_FOLD, FoldChoice, describe_folds, parse_folds
+from jaxtrip.trips.model.weights import Params
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.training.crossval import CrossValidator
 from jaxtrip.trips.training.fold_files import complete_fold, complete_refit
@@ -36,6 +36,7 @@ from jaxtrip.trips.training.warm_start import WarmStart
 from jaxtrip.trips.workdir import Workdir, default_path
 
 
+@phase("preparing")
 def train(
     data: Source,
     config: ConfigChoice = None,
@@ -128,13 +129,14 @@ def _train_folds(
         return
 
     warn_if_gpu_unused()
+    devices = jax.local_devices()
     validator = CrossValidator(
-        dataset, run.config, len(epochs_done), jax.local_devices(), warm_start=warm_start
+        dataset, run.config, len(epochs_done), devices, range(FOLDS), warm_start, run.keep_blocking
     )
     grid = validator.grid
     log.info(
         f"compiling for {len(grid.devices)} {grid.devices[0].platform.upper()}, "
-        f"{grid.size} fold(s) at a time, decoder in {validator.plan.blocking.dtype}"
+        f"{grid.size} fold(s) at a time, products in {validator.blocking.dtype}"
     )
     steps = sum(last - done for done in epochs_done.values()) * validator.batcher.steps_per_epoch
     with Progress("training", steps) as progress:
@@ -165,14 +167,25 @@ def _complete_other_folds(run: Workdir, dataset: Dataset, folds: Sequence[int]) 
 
 def _train_refit(run: Workdir, dataset: Dataset, warm_start: WarmStart | None) -> None:
     refit = run.refit()
+    release_memory()
     with run.lock([refit]), log_to_file(run.log_file):
         checkpoints.quarantine_damaged(run.folder(refit))
         if epochs := range(run.epochs_done(refit) + 1, refit.epochs + 1):
             devices = jax.local_devices()
-            validator = CrossValidator(dataset, run.config, 1, devices, [REFIT_FOLD], warm_start)
+            validator = CrossValidator(
+                dataset,
+                run.config,
+                1,
+                devices,
+                [REFIT_FOLD],
+                warm_start,
+                run.keep_blocking,
+                refit.folds[0] if run.config.refit_epochs else None,
+            )
+            params = run.weights(refit.folds[0]).params if run.config.refit_epochs else None
             with Progress("refitting", len(epochs) * validator.batcher.steps_per_epoch) as progress:
                 group = [RefitRun(run, validator, refit)]
-                _train_group(validator, group, epochs, progress, describe_folds([refit]))
+                _train_group(validator, group, epochs, progress, describe_folds([refit]), params)
         complete_refit(run, refit)
 
 
@@ -182,10 +195,11 @@ def _train_group(
     epochs: range,
     progress: Progress,
     label: str,
+    params: Params | None = None,
     check_peers: Callable[[], object] = lambda: None,
 ) -> None:
     saved_states = [member.saved_state for member in group if member.saved_state]
-    validator.start([member.fold for member in group], saved_states)
+    validator.start([member.fold for member in group], saved_states, params)
 
     def train_epoch(epoch: int) -> EpochResult:
         check_peers()

@@ -8,8 +8,11 @@ import dataclasses
 
 import numpy as np
 
+from jaxtrip.core.progress import phase
+from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import MAX_CONTEXT
-from jaxtrip.trips.inference.scoring import FoldModel, Scorer, TopK
+from jaxtrip.trips.inference.decoder import FoldModel
+from jaxtrip.trips.inference.scoring import Scorer, TopK
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.histories import Histories
@@ -27,6 +30,7 @@ _STRANGER_SHARE, _TIMELESS_SHARE = 0.1, 0.05
 """Of the trips, the shares that lose their user's past and their times, as requests may."""
 
 
+@phase("fitting the traveller network")
 def fit_traveller(dataset: Dataset, fold: int, is_offered: np.ndarray, seed: int) -> Params | None:
     """From the fold's training trips, if the run knows histories or places."""
     if dataset.histories is None:
@@ -40,6 +44,7 @@ def fit_traveller(dataset: Dataset, fold: int, is_offered: np.ndarray, seed: int
     return traveller.fit(histories, dataset.place_table, is_offered, prefixes, dataset.items[rows])
 
 
+@phase("fitting the reranker")
 def fit_reranker(model: FoldModel, dataset: Dataset, fold: int) -> tuple[Params, RankFunction]:
     """The reranker from all held-out trips, and a fair way to rank those same trips.
 
@@ -57,22 +62,17 @@ def fit_reranker(model: FoldModel, dataset: Dataset, fold: int) -> tuple[Params,
     # With the traveller network there are more features, and less is left to learn from them.
     shrinkage = 1.0 if encoded.histories is None else 5.0
     subsets = np.ones(len(rows), bool), half_of_row[rows] != 0, half_of_row[rows] != 1
-    from_all, *without_half = (
-        reranker.fit(inputs, targets, usable, shrinkage) for usable in subsets
+    from_all, *without_half = in_threads(
+        lambda usable: reranker.fit(inputs, targets, usable, shrinkage), subsets
     )
 
-    def rank_with(params: Params, prefixes: Prefixes, k: int) -> TopK:
-        reranked = model._replace(weights=model.weights._replace(reranker=params))
-        return Scorer([reranked]).rank(dataset.encoded, prefixes, k)
-
     def rank(prefixes: Prefixes, k: int) -> TopK:
-        # Both rank everything, which costs less than compiling for two more sizes.
-        first, second = (rank_with(params, prefixes, k) for params in without_half)
-        in_first_half = half_of_row[prefixes.first, None] == 0
-        return TopK(
-            np.where(in_first_half, first.items, second.items),
-            np.where(in_first_half, first.probabilities, second.probabilities),
-        )
+        halves, tops = half_of_row[prefixes.first], []
+        for half, params in enumerate(without_half):
+            scorer = Scorer([model._replace(weights=model.weights._replace(reranker=params))])
+            tops.append(scorer.rank(dataset.encoded, prefixes[halves == half], k))
+        places = np.argsort(np.argsort(halves, kind="stable"))
+        return TopK(*(np.concatenate(parts)[places] for parts in zip(*tops, strict=True)))
 
     return from_all, rank
 

@@ -14,7 +14,7 @@ from jaxtrip.core.numerics import row_adamw
 from jaxtrip.core.numerics.row_adamw import RowAdamState
 from jaxtrip.core.numerics.sampling import Proposal
 from jaxtrip.core.numerics.softmax import Blocking
-from jaxtrip.trips.config import Config, training_sizes
+from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.examples import Examples, make_examples
@@ -59,15 +59,17 @@ class FoldConstants(NamedTuple):
     weight_by_position: np.ndarray | Array
     proposal: Proposal | None
     """Draws the negatives of the sampled softmax."""
+    steps: int | Array
+    peak_rate: float | Array
+    """These two are not compiled in, so that a refit can use its fold's program."""
 
 
-def learning_rate_schedule(config: Config, steps_per_epoch: int) -> optax.Schedule:
-    """The learning rate by step, counted from 1."""
-    epochs, _, peak = training_sizes(config)
+def learning_rate(config: Config, fold: FoldConstants, step: Array) -> Array:
+    """At a step, counted from 1."""
     if config.schedule in (None, "constant"):
-        return optax.constant_schedule(peak)
-    steps = epochs * steps_per_epoch + 1
-    return optax.warmup_cosine_decay_schedule(0, peak, steps // _WARM_UP_PARTS, steps)
+        return jnp.asarray(fold.peak_rate)
+    share_of_peak = optax.warmup_cosine_decay_schedule(0, 1, 1, _WARM_UP_PARTS)
+    return jnp.asarray(fold.peak_rate * share_of_peak(_WARM_UP_PARTS * step / (fold.steps + 1)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +78,6 @@ class TrainStep:
 
     model: ManyToManyRNN
     blocking: Blocking
-    steps_per_epoch: int
 
     def initial_state(self, fold: Array) -> TrainState:
         """Fresh params, from the seed and the fold."""
@@ -100,7 +101,8 @@ class TrainStep:
         self, state: TrainState, fold: FoldConstants, stays: Int[Array, "stay field"], batch: Batch
     ) -> TrainState:
         """One AdamW step. With the sampled softmax, the model gets only the touched city rows."""
-        model, config, step = self.model, self.model.config, state.adam.count + 1
+        model = self.model.clone(precision=self.blocking.dtype)
+        config, step = model.config, state.adam.count + 1
         masking_key, dropout_key, sampling_key = jax.random.split(self._key(fold.number, step), 3)
         weights = jnp.asarray(fold.weight_by_position)
         examples = make_examples(model, fold.counts, weights, stays, batch, masking_key)
@@ -119,7 +121,7 @@ class TrainStep:
         )
         row_gradients, dense_gradient = self._split(gradient)
 
-        rate = jnp.asarray(learning_rate_schedule(config, self.steps_per_epoch)(step))
+        rate = learning_rate(config, fold, step)
         optimiser = optax.adamw(rate, weight_decay=config.weight_decay)
         # AdamW is a chain of which only the first link, Adam, has any state.
         _, *stateless = optimiser.init(params)
@@ -155,9 +157,11 @@ def _renumber_cities(
     """The distinct cities that a step touches, and its cities as indices into those."""
     inputs = examples.codes[..., 0]
     cities = jnp.concatenate([inputs.ravel(), examples.targets, negatives])
-    touched, indices = jnp.unique(
-        cities, return_inverse=True, size=min(len(cities), catalogue), fill_value=catalogue
-    )
+    # Each city's last place stands for it. `jnp.unique` would sort, which took a tenth of a step.
+    places = jnp.arange(len(cities))
+    last_places = jnp.zeros(catalogue, int).at[cities].max(places)[cities]
+    indices = (jnp.cumsum(last_places == places) - 1)[last_places]
+    touched = jnp.full(min(len(cities), catalogue), catalogue).at[indices].set(cities)
     new_inputs, targets, negatives = jnp.split(indices, [inputs.size, len(cities) - len(negatives)])
     codes = examples.codes.at[..., 0].set(new_inputs.reshape(inputs.shape))
     return touched, examples._replace(codes=codes, targets=targets), negatives

@@ -76,7 +76,7 @@ class Validation:
         self._targets = dataset.items[self._prefixes.following]
         self.state = state or ValidationState.empty(len(self._trips))
 
-    def add_epoch(self, loss: float, rank: RankFunction) -> bool:
+    def add_epoch(self, loss: float, rank: RankFunction, is_last: bool = True) -> bool:
         """Scores with `rank`, and says whether this epoch is the fold's best so far."""
         self.state = state = copy.deepcopy(self.state)  # The last one may be being saved.
         top = rank(self._prefixes, DEFAULT_K + 1)
@@ -90,7 +90,8 @@ class Validation:
                 state.items[other_half, :listed] = top.items[other_half, :listed]
                 state.probabilities[other_half, :listed] = top.probabilities[other_half, :listed]
         renewed = state.epoch == epoch
-        if self._dataset.features.following and renewed.any():
+        may_be_kept = is_last or not self._keep_last
+        if self._dataset.features.following and renewed.any() and may_be_kept:
             live = rank(self._prefixes[renewed].live(), DEFAULT_K + 1)
             targets = self._targets[renewed]
             state.live_rank[renewed] = metrics.worst_ranks_in(*live, targets, DEFAULT_K)

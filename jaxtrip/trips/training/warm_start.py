@@ -78,7 +78,10 @@ def warm_start_config(earlier: Workdir) -> Config:
         return earlier.config
     epochs, _, learning_rate = training_sizes(earlier.config)
     return dataclasses.replace(
-        earlier.config, epochs=math.ceil(epochs / 4), learning_rate=learning_rate / 3
+        earlier.config,
+        epochs=math.ceil(epochs / 4),
+        learning_rate=learning_rate / 3,
+        refit_epochs=None,
     )
 
 

@@ -12,7 +12,7 @@ from jaxtrip.hotels.config import Queries
 from jaxtrip.hotels.model.embedding import Embedding, MethodState
 from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.inputs import FitInputs
-from jaxtrip.hotels.training.sampling import Pairs, window_pairs
+from jaxtrip.hotels.training.sampling import window_pairs
 from jaxtrip.hotels.training.skipgram import train_skipgram
 
 
@@ -25,7 +25,7 @@ def fit(config: Queries, inputs: FitInputs) -> Embedding[MethodState]:
     # The places come first among the tokens, and then the texts.
     tokens = np.where(text_codes == UNKNOWN, inventory.encode(events), place_count + text_codes)
     sessions, tokens = events.session_of_row[tokens != UNKNOWN], tokens[tokens != UNKNOWN]
-    pairs = Pairs.concatenate(window_pairs(sessions, tokens, np.ones(len(tokens)), config.window))
+    pairs = window_pairs(sessions, tokens, np.ones(len(tokens)), config.window)
     one_market = np.zeros(place_count + len(terms), int)
     trained = train_skipgram(pairs, one_market, config, inputs.runner)
     term_vectors = np.hstack([trained.inputs[place_count:], trained.outputs[place_count:]])

@@ -203,7 +203,7 @@ def _prepare(inputs: FitInputs) -> tuple[TypeAssigner, TypeRules, dict[Side, lis
     return assigner, rules, usable
 
 
-def _pairs(config: Types, events: Events, tokens: Mapping[Side, np.ndarray]) -> Pairs:
+def _pairs(config: Types, events: Events, tokens: Mapping[Side, np.ndarray]) -> list[Pairs]:
     """Pairs within each user's bookings, and a negative pair for each rejection."""
     is_booked, is_rejected = events.actions == Action.BOOKING, events.actions == Action.REJECTION
     if not is_booked.any():
@@ -215,7 +215,7 @@ def _pairs(config: Types, events: Events, tokens: Mapping[Side, np.ndarray]) -> 
     guests, listings = tokens["user"][is_rejected], tokens["listing"][is_rejected]
     weights = np.full(len(guests), -config.rejection_weight)
     parts += [Pairs(guests, listings, weights), Pairs(listings, guests, weights)]
-    return Pairs.concatenate(parts)
+    return parts
 
 
 def _demand(events: Events) -> np.ndarray:

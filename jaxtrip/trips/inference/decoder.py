@@ -1,0 +1,165 @@
+"""From a model's states to its probabilities, and to the best items of one model or several.
+
+The reranker changes only its candidates, and scales all other items alike. So one model's best
+items are found without writing out every item's probability, which takes most of the time.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxtrip.core.numerics.topk import GROUP, largest, top_k
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.model.extensions import shift_visited
+from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
+from jaxtrip.trips.model.weights import Params, Weights, output_table
+from jaxtrip.trips.reranking import network as reranker
+from jaxtrip.trips.reranking.features import CandidateFeatures
+from jaxtrip.trips.reranking.featurizer import Featurizer
+
+_MASKED_LOGIT = -1e30
+_SHARE_OF_ALIKE = 0.3
+"""A place that was not trained on gets this much of the mean probability of those most like it."""
+
+
+class FoldModel(NamedTuple):
+    """One trained model of an ensemble."""
+
+    module: ManyToManyRNN
+    weights: Weights
+    featurizer: Featurizer | None = None
+    """Makes the inputs of the reranker, if it has one."""
+
+
+class Decoder(NamedTuple):
+    """What turns one model's `DecoderInputs` into logits. Items are padded to whole groups."""
+
+    columns: Float[Array, "width+1 item"]
+    """The output table, and a last row that masks the items that were not trained on."""
+    offered: Bool[Array, " item"]
+    item_stays: Int[Array, " item"]
+    reranker: Params | None
+    alike: tuple[Int[Array, " new"], Int[Array, "new alike"]] | None
+    """The places that it was not trained on, and those most like each."""
+
+    @classmethod
+    def of(cls, model: FoldModel) -> "Decoder":
+        """On the device."""
+        weights, featurizer, alike = model.weights, model.featurizer, None
+        item_stays = np.asarray(weights.counts[ITEM])
+        offered, padding = item_stays > 0, (0, -len(item_stays) % GROUP)
+        if featurizer and featurizer.places:
+            alike, offered = featurizer.places.alike(offered), featurizer.is_offered
+        offered, item_stays = np.pad(offered, padding), np.pad(item_stays, padding)
+        columns = _columns(model.module, weights.params, item_stays)
+        return jax.device_put(cls(columns, offered, item_stays, weights.reranker, alike))
+
+    def logits(self, inputs: DecoderInputs) -> Float[Array, "prefix item"]:
+        """Before any reranking."""
+        queries = jnp.pad(inputs.queries, ((0, 0), (0, 1)), constant_values=1)
+        logits = shift_visited(jnp.matmul(queries, self.columns, precision="highest"), inputs)
+        if self.alike is None:
+            return logits
+        new, alike = self.alike
+        share = _SHARE_OF_ALIKE / alike.shape[1]
+        return logits.at[:, new].set(jax.nn.logsumexp(logits[:, alike], axis=-1) + np.log(share))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _columns(module: ManyToManyRNN, params: Params, item_stays: Array) -> Array:
+    table = output_table(module, params)
+    columns = jnp.pad(table.T, ((0, 0), (0, len(item_stays) - len(table))))
+    return jnp.vstack([columns, jnp.where(item_stays > 0, 0, _MASKED_LOGIT)])
+
+
+class _Distribution(NamedTuple):
+    """A model's probabilities: of some items one by one, and of the rest through their logits."""
+
+    items: Int[Array, "prefix listed"]
+    """Any candidates of the counts, and then the best of the others. `UNKNOWN` is none."""
+    listed: Float[Array, "prefix listed"]
+    logits: Float[Array, "prefix item"]
+    log_scale: Float[Array, "prefix 1"]
+
+    @classmethod
+    def of(
+        cls, decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures | None, others: int
+    ) -> "_Distribution":
+        """Before any reranking."""
+        logits = decoder.logits(inputs)
+        rows = jnp.arange(len(logits))[:, None]
+        candidates = jnp.zeros((len(logits), 0), int) if counted is None else counted.items
+        of_candidates = logits[rows, candidates]
+        # With a constant, XLA would not know that the reading comes first, and would copy them all.
+        logits = logits.at[rows, candidates].set(jnp.minimum(of_candidates, _MASKED_LOGIT))
+        of_best, best = largest(logits, min(others, logits.shape[1]))
+        listed = jnp.hstack([of_candidates, of_best])
+        items = jnp.where(listed > _MASKED_LOGIT / 2, jnp.hstack([candidates, best]), UNKNOWN)
+        most = listed.max(axis=1, keepdims=True)
+        total = _summed_exponentials(logits - most) + jnp.exp(of_candidates - most).sum(axis=1)
+        log_scale = -most - jnp.log(total)[:, None]
+        return cls(items, jnp.exp(listed - most) / total[:, None], logits, log_scale)
+
+    def reranker_inputs(
+        self, decoder: Decoder, counted: CandidateFeatures
+    ) -> reranker.RerankerInputs:
+        candidates = np.s_[:, : counted.items.shape[1] + reranker.MODEL_CANDIDATES]
+        items, of_model = self.items[candidates], self.listed[candidates]
+        return reranker.gather_inputs(counted, items, of_model, decoder.item_stays)
+
+    def dense(self) -> Float[Array, "prefix item"]:
+        cells = jnp.arange(len(self.items))[:, None], self.items
+        return jnp.exp(self.logits + self.log_scale).at[cells].set(self.listed)
+
+
+def _summed_exponentials(logits: Float[Array, "prefix item"]) -> Float[Array, " prefix"]:
+    # On a CPU, this takes half the time of XLA's own sum of exponentials.
+    quarters = jnp.asarray(sum(map(jnp.exp, jnp.split(logits, 4, axis=1))))
+    return jnp.matmul(quarters, jnp.ones(quarters.shape[1]), precision="highest")
+
+
+def _reranked(
+    decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures | None, k: int
+) -> _Distribution:
+    """Its listed items include the k best."""
+    if counted is None or decoder.reranker is None:
+        return _Distribution.of(decoder, inputs, None, max(k, 1))
+    plain = _Distribution.of(decoder, inputs, counted, reranker.MODEL_CANDIDATES + k)
+    given = plain.reranker_inputs(decoder, counted)
+    of_candidates, factor = reranker.rerank(decoder.reranker, counted, given, decoder.item_stays)
+    of_others = plain.listed[:, of_candidates.shape[1] :] * factor[:, None]
+    log_scale = plain.log_scale + jnp.log(factor)[:, None]
+    return plain._replace(listed=jnp.hstack([of_candidates, of_others]), log_scale=log_scale)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def best_items(
+    k: int,
+    decoders: Sequence[Decoder],
+    inputs: Sequence[DecoderInputs],
+    counted: Sequence[CandidateFeatures | None],
+) -> tuple[Float[Array, "prefix k"], Int[Array, "prefix k"]]:
+    """The k highest mean probabilities, and their items."""
+    members = list(zip(decoders, inputs, counted, strict=True))
+    if len(members) > 1:
+        offered = jnp.stack([decoder.offered for decoder in decoders]).any(axis=0)
+        return top_k(lambda member: _reranked(*member, k=0).dense(), members, offered, k)
+    items, probabilities, *_ = _reranked(*members[0], k=k)
+    probabilities, places = largest(jnp.where(items == UNKNOWN, -1, probabilities), k)
+    return probabilities, jnp.take_along_axis(items, places, axis=1)
+
+
+@jax.jit
+def reranker_inputs(
+    decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures
+) -> reranker.RerankerInputs:
+    """What the model's reranker is given. Half precision halves the memory of its fit."""
+    plain = _Distribution.of(decoder, inputs, counted, reranker.MODEL_CANDIDATES)
+    given = plain.reranker_inputs(decoder, counted)
+    return given._replace(features=given.features.astype(jnp.float16))
