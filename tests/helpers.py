@@ -130,3 +130,9 @@ def serving(*arguments, cwd=None):
         finally:
             process.terminate()
         assert "Traceback" not in process.stderr.read()
+
+
+def assert_same_answers(found, expected):
+    for one, other in zip(found, expected, strict=True):
+        assert (one.items, one.unknown, one.ignored) == (other.items, other.unknown, other.ignored)
+        np.testing.assert_allclose(one.probabilities, other.probabilities, rtol=1e-4)

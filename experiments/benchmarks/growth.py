@@ -21,7 +21,7 @@ from jaxtrip.data.stays import read_stays
 from jaxtrip.hotels import ALS, BPR, Concepts, HotelWorld, Queries, Types, fit
 from jaxtrip.trips.inference.decoder import FoldModel
 from jaxtrip.trips.inference.scoring import Scorer
-from jaxtrip.trips.inputs.dataset import load_dataset
+from jaxtrip.trips.inputs.dataset import EncodedStays, load_dataset
 from jaxtrip.trips.inputs.encoding import encode
 from jaxtrip.trips.inputs.prefixes import open_prefixes
 from jaxtrip.trips.model.weights import Weights
@@ -86,7 +86,7 @@ def measure_trips(folder: Path) -> Figures:
     with measuring("prediction", figures):
         stays = read_stays(folder / "test.csv")
         codes = encode(dataset.features, stays, dataset.vocabularies)
-        scorer.rank({dataset.features: codes}, open_prefixes(stays), k=4)
+        scorer.rank(EncodedStays({dataset.features: codes}), open_prefixes(stays), k=4)
     return {"stays": len(dataset.stays), "cities": dataset.sizes[0] - 1} | figures
 
 

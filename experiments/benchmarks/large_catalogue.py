@@ -13,7 +13,7 @@ from experiments.benchmarks import contenders
 from experiments.benchmarks.processes import in_fresh_process, peak_gigabytes
 from jaxtrip.trips.inference.decoder import FoldModel
 from jaxtrip.trips.inference.scoring import Scorer
-from jaxtrip.trips.inputs.dataset import Dataset, load_dataset
+from jaxtrip.trips.inputs.dataset import Dataset, EncodedStays, load_dataset
 from jaxtrip.trips.inputs.features import ITEM, PAPER_FEATURES
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.extensions import build_model
@@ -60,7 +60,9 @@ def time_top_k(items: int, trips: int = 1024) -> tuple[float, float]:
     prefixes = Prefixes(first, lengths=np.full(trips, 3), following=first + 3)
 
     started = time.perf_counter()
-    Scorer([FoldModel(model, Weights(params, counts))]).rank({PAPER_FEATURES: codes}, prefixes, K)
+    Scorer([FoldModel(model, Weights(params, counts))]).rank(
+        EncodedStays({PAPER_FEATURES: codes}), prefixes, K
+    )
     seconds = time.perf_counter() - started
     return seconds / trips, peak_gigabytes() - gigabytes_before - params[ITEM].nbytes / 1e9
 

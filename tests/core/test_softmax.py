@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from jaxtrip.core.numerics.softmax import Blocking, log_normaliser
+from jaxtrip.core.numerics.products import project
+from jaxtrip.core.numerics.softmax import Blocking, exp_bfloat16, log_normaliser
 
 
 def problem(scale=1.0, skipping=False, items=101):
@@ -72,3 +73,36 @@ def test_memory_for_logits_is_bounded():
     gradient = jax.grad(lambda *arrays: log_normaliser(*arrays, None, Blocking()).sum(), (0, 1))
     memory = jax.jit(gradient).lower(*inputs).compile().memory_analysis()
     assert memory.temp_size_in_bytes < 100e6  # All the logits would be 4 GB.
+
+
+def test_the_quick_exponential_is_as_close_as_it_says():
+    exponents = np.linspace(-80, 88, 100_001, dtype="f")
+    errors = np.asarray(exp_bfloat16(jnp.array(exponents)), float) / np.exp(exponents) - 1
+    assert np.abs(errors).max() < 0.007
+    assert abs(errors.mean()) < 0.001
+    assert exp_bfloat16(jnp.array([-1e30, 0.0])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("offset", [-500, -50, -40, 55, 70, 85, 500])
+def test_any_offset_of_the_logits_only_moves_the_normaliser(offset):
+    """One problem of a vmap may need the second pass while another does not."""
+    queries, table, importance, _, _ = problem()
+    table = np.c_[table, np.ones(len(table), "f")]
+    both = np.stack([np.c_[queries, np.full(len(queries), x, "f")] for x in (0, offset)])
+    plain, moved = _normalisers(both, table, importance)
+    np.testing.assert_allclose(moved - offset, plain, atol=1e-3)
+
+
+@jax.jit
+def _normalisers(stacked, table, importance):
+    return jax.vmap(lambda q: log_normaliser(q, table, importance, None, Blocking(16)))(stacked)
+
+
+def test_a_projection_has_the_gradients_of_a_product():
+    rng = np.random.default_rng(0)
+    inputs, kernel, weights = (
+        rng.normal(size=s).astype("f") for s in ((2, 3, 4), (4, 5), (2, 3, 5))
+    )
+    found = jax.grad(lambda *a: (project(*a, "float32") * weights).sum(), (0, 1))(inputs, kernel)
+    np.testing.assert_allclose(found[0], weights @ kernel.T, atol=1e-5)
+    np.testing.assert_allclose(found[1], np.einsum("sri,sro->io", inputs, weights), atol=1e-5)

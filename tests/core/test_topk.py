@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxtrip.core.numerics.topk import query_chunk_size, top_k, top_k_padded
+from jaxtrip.core.numerics.topk import largest, query_chunk_size, top_k, top_k_padded
 
 
 def test_by_hand_the_mean_outvotes_each_members_favourite_and_ties_go_to_the_lower_item():
@@ -42,3 +42,14 @@ def test_ten_members_compile_to_the_memory_of_a_few(items):
 
     memory = jax.jit(rank).lower(queries, table).compile().memory_analysis()
     assert memory.temp_size_in_bytes < min(1e9, 2000 * items)
+
+
+@pytest.mark.parametrize(("items", "k"), [(5000, 7), (4096, 32), (70_001, 3), (50, 50)])
+@pytest.mark.parametrize("distinct", [3, 10**6], ids=["many ties", "few ties"])
+def test_the_largest_equal_a_stable_sort(items, k, distinct):
+    scores = np.random.default_rng(items).integers(distinct, size=(5, items)).astype("f")
+    scores[0, 2:] = -np.inf
+    values, found = jax.jit(largest, static_argnums=1)(scores, k)
+    expected = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, 1))

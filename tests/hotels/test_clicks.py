@@ -24,8 +24,8 @@ def test_the_booked_hotel_is_a_context_beyond_the_window():
     catalog = Catalog.empty()
     inputs = FitInputs(events, Inventory.of(events, catalog), catalog, EpochRunner())
     for is_on, centres in ((False, [3]), (True, [1, 2, 3, 3])):
-        pairs = click_pairs(hotels.Listing2Vec(window=1, booked_context=is_on), inputs)
-        assert sorted(pairs.centres[pairs.contexts == 4]) == centres
+        parts = click_pairs(hotels.Listing2Vec(window=1, booked_context=is_on), inputs)
+        assert sorted(c for part in parts for c in part.centres[part.contexts == 4]) == centres
 
 
 def test_unknown_hotels_sessions_and_markets(fitted):

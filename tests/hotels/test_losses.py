@@ -74,13 +74,16 @@ def dense_solve(counts, fixed, confidence, decay):
     )
 
 
-def test_als_equals_a_dense_solve():
+@pytest.mark.parametrize("chunk", [64, 8192], ids=["rows longer than a chunk", "usual"])
+def test_als_equals_a_dense_solve(monkeypatch, chunk):
+    monkeypatch.setattr(als, "_ENTRIES_PER_CHUNK", chunk)
     rng = np.random.default_rng(0)
     counts, fixed = rng.poisson(0.4, (300, 90)).astype("f"), rng.normal(size=(90, 5)).astype("f")
     start = rng.normal(size=(300, 5)).astype("f")
+    counts[7], counts[100:130] = 1, 0
     entries = als.Entries.of(csr_array(counts), 3)
     assert len(entries.rows) > 1
-    found, loss = als.solve(jnp.array(start), fixed, entries, 2.0, 10)
+    found, loss = als.solve(jnp.array(start), fixed, entries.parts(), 2.0, 10)
     np.testing.assert_allclose(found, dense_solve(counts, fixed, 3, 2), atol=1e-4)
     errors = (1 + 3 * counts) * ((counts > 0) - start @ fixed.T) ** 2
     assert loss == pytest.approx(errors.sum() + 2 * ((start**2).sum() + (fixed**2).sum()), rel=1e-4)
@@ -129,16 +132,16 @@ def test_blocks_hold_every_pair_in_the_window_once_and_one_market_each(seed):
     rng = np.random.default_rng(seed)
     sessions, tokens = np.sort(rng.integers(30, size=200)), rng.integers(1, 40, 200)
     market_of = rng.integers(4, size=40)
-    pairs = sampling.Pairs.concatenate(sampling.window_pairs(sessions, tokens, np.ones(200), 3))
-    places, markets = sampling.in_blocks(pairs, market_of, rng)
-    kept = places[places >= 0]
+    parts = sampling.window_pairs(sessions, tokens, np.ones(200), 3)
+    pairs, markets = sampling.in_blocks(parts, market_of)
+    kept = pairs.weights > 0
     assert sorted(zip(pairs.centres[kept], pairs.contexts[kept], strict=True)) == sorted(
         (tokens[a], tokens[b])
         for a in range(200)
         for b in range(200)
         if abs(a - b) <= 3 and sessions[a] == sessions[b] and tokens[a] != tokens[b]
     )
-    assert ((market_of[pairs.centres[places]] == markets[:, None]) | (places < 0)).all()
+    assert ((market_of[pairs.centres] == markets[:, None]) | ~kept).all()
 
 
 def test_negatives_follow_the_counts_within_a_market():

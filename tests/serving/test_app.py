@@ -195,6 +195,8 @@ def test_no_request_compiles(stored, caplog):
                 assert TestClient(routes).post("/v1/next", json=body).is_success
                 body = {"events": [{"item_id": 1}] * length, "k": k}
                 assert TestClient(routes).post("/v1/hotels/rank", json=body).is_success
+            lengths = (1, 3, 32, 33, 256, *[7] * 40)
+            trips.answerer.answer([trips.answerer.read([STAY] * length) for length in lengths])
         finally:
             jax.config.update("jax_log_compiles", False)
     assert compilations() == warm > 0

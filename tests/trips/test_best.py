@@ -4,9 +4,15 @@ import pytest
 
 import jaxtrip
 from jaxtrip import Config, Recommender
+from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.config import sized_for
+from jaxtrip.trips.inference.ensemble import Ensemble
+from jaxtrip.trips.inference.scoring import Scorer
+from jaxtrip.trips.inputs.dataset import EncodedStays
+from jaxtrip.trips.inputs.prefixes import open_prefixes
 from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.reranking.features import CandidateFeatures
+from jaxtrip.trips.workdir import Workdir
 from tests.helpers import sessions
 
 
@@ -17,16 +23,13 @@ def test_the_reranker_finds_a_planted_factor():
     answers = np.where(rng.random(count) < 3 / 7, marked, rng.integers(1, 9, count))
     items = np.c_[marked, marked % 8 + 1, np.zeros(count, int)]
     features = np.tile(np.array([[1], [0], [0]], "f"), (count, 1, 1))
-    uniform = jnp.tile(np.r_[0, np.full(8, 1 / 8)].astype("f"), (count, 1))
+    uniform = jnp.where(items > 0, 1 / 8, 0)
     counted = CandidateFeatures(items, features, *np.zeros((2, count, 1), "f"))
-    candidates = reranker.gather_inputs(counted, uniform, jnp.ones(9, int))
-    assert sorted(set(candidates.items[0].tolist())) == list(range(9))
+    candidates = reranker.gather_inputs(counted, jnp.array(items), uniform, jnp.ones(9, int))
     params = reranker.fit(candidates, answers, answers > 0)
-    reranked = np.asarray(reranker.rerank(params, counted, uniform, jnp.ones(9, int)))
-    np.testing.assert_allclose(reranked.sum(axis=1), 1, rtol=1e-5)
-    np.testing.assert_allclose(
-        np.take_along_axis(reranked, items, 1)[0], [0.5, 1 / 14, 0], atol=0.03
-    )
+    listed, factor = reranker.rerank(params, counted, candidates, jnp.ones(9, int))
+    np.testing.assert_allclose(listed.sum(axis=1) + 6 / 8 * factor, 1, rtol=1e-5)
+    np.testing.assert_allclose(listed[0], [0.5, 1 / 14, 0], atol=0.03)
 
 
 def test_the_reranker_is_sure_where_every_held_out_trip_follows_the_counts(tmp_path):
@@ -77,3 +80,14 @@ def test_the_papers_values_hold_at_the_challenges_size():
     full, sample = (sized_for(Config(), trips, 4 * trips) for trips in (217_686, 1000))
     assert (full.batch_size, full.learning_rate, full.schedule) == (256, 0.001, "constant")
     assert (sample.batch_size, sample.schedule, sample.epochs) == (32, "annealed", 50)
+
+
+def test_live_lists_are_the_same_whether_or_not_they_share_their_counts(stored):
+    ensemble = Ensemble.of(Workdir.open(stored / "best"))
+    stays = read_stays(jaxtrip.generate(0.002).test)
+    prefixes, scorer = open_prefixes(stays), Scorer(ensemble.models())
+    encoded = EncodedStays({ensemble.workdir.features: ensemble.encode(stays, prefixes)})
+    told, live = scorer.rank_also_live(encoded, prefixes, 4, lambda _: None)
+    np.testing.assert_array_equal(told, scorer.rank(encoded, prefixes, 4))
+    np.testing.assert_array_equal(live, scorer.rank(encoded, prefixes.live(), 4))
+    assert not np.allclose(told.probabilities, live.probabilities)

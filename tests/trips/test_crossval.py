@@ -12,7 +12,7 @@ from jaxtrip.trips.inputs.batching import BatchShape
 from jaxtrip.trips.inputs.features import PAPER_FEATURES
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.training.crossval import CrossValidator
-from jaxtrip.trips.training.device_plan import plan_for
+from jaxtrip.trips.training.device_plan import choose_blocking, folds_per_device
 from jaxtrip.trips.training.step import TrainStep
 from tests.helpers import TINY, assert_trees_close
 
@@ -48,7 +48,7 @@ def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(da
     config = dataclasses.replace(TINY, softmax="sampled", negatives=8, tied=False)
     alone = one_epoch(dataset, [3], 1, config)[3]
     assert_trees_close(one_epoch(dataset, [1, 3], 1, config)[3].params, alone.params, atol=2e-3)
-    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking(), 1)
+    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking())
     start = jax.jit(step.initial_state)(3).params["decoder"]
     moved = (alone.params["decoder"] != start).any(axis=1)
     trained_on = dataset.counts(3)["item"][1:] > 0
@@ -63,17 +63,56 @@ def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(da
 def test_the_plan_follows_the_devices_memory(gigabytes, cities, fewest, most):
     stats = {"bytes_limit": gigabytes << 30, "bytes_in_use": 0}
     device = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
-    model = build_model(Config(), PAPER_FEATURES, (cities, *[100] * 9))
-    plan = plan_for(model, [BatchShape(12, 88, 1000, 1056)], device)
-    assert fewest <= plan.folds_per_device <= most
-    assert plan.blocking.dtype == "float32"
+    model = build_model(Config(precision="float32"), PAPER_FEATURES, (cities, *[100] * 9))
+    shapes = [BatchShape(12, 88, 1000, 1056)]
+    blocking = choose_blocking(model, shapes, device)
+    assert fewest <= folds_per_device(model, shapes, blocking, device) <= most
 
 
-def test_each_shape_compiles_once(dataset, caplog):
+@pytest.mark.parametrize(
+    ("batches", "seconds", "expected"),
+    [
+        (1, None, ("float32", 1)),
+        (10**6, [4, 3.9, 5, 5], ("float32", 1)),
+        (10**6, [4, 4, 3, 2], ("bfloat16", 3)),
+    ],
+    ids=["too short to time", "no clear winner", "a clear winner"],
+)
+def test_auto_times_a_long_run_once(monkeypatch, tmp_path, batches, seconds, expected):
+    def clock(runs):
+        timed.append([run() for run in runs])
+        return seconds
+
+    timed = []
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr("jaxtrip.core.runs.tuning.least_seconds", clock)
+    monkeypatch.setattr("jaxtrip.trips.training.device_plan._CPU_BLOCK_LOGITS", 1 << 12)
+    model = build_model(Config(width=4), PAPER_FEATURES, (5000, *[100] * 9))
+    for _ in range(2):
+        blocking = choose_blocking(model, [BatchShape(8, 32, batches, 256)], jax.devices()[0])
+        assert (blocking.dtype, blocking.items // 64) == expected
+    assert len(timed) == (seconds is not None)
+    for plain, *others in timed:
+        for other in others:
+            assert_trees_close(other, plain, atol=1e-2)
+
+
+def test_nothing_compiles_after_the_start(dataset, caplog):
     validator = CrossValidator(dataset, TINY, 1, jax.devices()[:1])
     validator.start([0])
     with jax.log_compiles():
         for epoch in (1, 2):
             validator.run_epoch(epoch, lambda steps: None)
-    compiled = [line for line in caplog.messages if line.startswith("Finished XLA compilation")]
-    assert len(compiled) == len(validator.batcher.shapes)
+        assert not caplog.messages
+        jax.jit(lambda x: x + 1)(1)
+        assert caplog.messages
+
+
+def test_bfloat16_takes_nearly_the_steps_of_float32(dataset):
+    plain = one_epoch(dataset, [3], 1)[3]
+    rounded = one_epoch(dataset, [3], 1, dataclasses.replace(TINY, precision="bfloat16"))[3]
+    assert rounded.loss == pytest.approx(plain.loss, rel=1e-3)
+    for found, expected in zip(
+        *(jax.tree.leaves(s.adam.mu) for s in (rounded, plain)), strict=True
+    ):
+        assert 0 < np.linalg.norm(found - expected) < 0.05 * np.linalg.norm(expected)

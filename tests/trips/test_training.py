@@ -15,7 +15,7 @@ from jaxtrip.core.numerics.softmax import Blocking
 from jaxtrip.trips.inputs.dataset import load_dataset
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.model.weights import decoder_inputs_at
-from jaxtrip.trips.training.step import FoldConstants, TrainStep, learning_rate_schedule
+from jaxtrip.trips.training.step import FoldConstants, TrainStep, learning_rate
 from tests.helpers import (
     TINY,
     batch_of,
@@ -77,10 +77,11 @@ def test_the_country_head_learns_the_next_country(tmp_path):
 
 def test_the_one_cycle_schedule_warms_up_and_anneals_to_nothing():
     config = Config(schedule="one_cycle", epochs=4, learning_rate=0.1)
-    rates = np.asarray(learning_rate_schedule(config, steps_per_epoch=50)(np.arange(1, 201)))
+    fold = FoldConstants(0, {}, np.ones(1), None, steps=199, peak_rate=0.1)
+    rates = np.asarray(learning_rate(config, fold, np.arange(1, 200)))
     np.testing.assert_allclose(rates[:10], np.linspace(0.01, 0.1, 10), rtol=1e-5)
     assert (np.diff(rates[9:]) < 0).all()
-    assert rates[105] == pytest.approx(0.05, abs=0.001)
+    assert rates[104] == pytest.approx(0.05, abs=0.001)
     assert 0 < rates[-1] < 1e-4
 
 
@@ -90,8 +91,8 @@ def test_the_first_step_moves_each_weight_by_the_scheduled_rate(dataset, schedul
     config = Config(
         width=4, layers=1, epochs=4, schedule=schedule, learning_rate=0.1, weight_decay=0
     )
-    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking(), 50)
-    fold = FoldConstants(0, dataset.counts(0), np.ones(64, "f"), None)
+    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking())
+    fold = FoldConstants(0, dataset.counts(0), np.ones(64, "f"), None, 199, 0.1)
     before = jax.jit(step.initial_state)(0)
     after = jax.jit(step.step)(before, fold, dataset.codes, batch_of([first_trips(dataset, 3)]))
     old, new = (state.params["layer_0"]["from_input"]["bias"] for state in (before, after))
@@ -261,3 +262,24 @@ def test_workdirs_with_other_features_average_their_probabilities(world, folder,
     (tmp_path / "other/run.json").write_text(json.dumps(run))
     with pytest.raises(JaxtripError, match="different data"):
         Recommender.load(trained.workdir.path, tmp_path / "other")
+
+
+def test_a_refit_goes_on_from_its_fold_with_the_same_program(world, tmp_path, caplog):
+    config = dataclasses.replace(TINY, epochs=2, refit_epochs=1, learning_rate=1e-4, batch_size=8)
+    fold = jaxtrip.train(world.train, config, workdir=tmp_path).workdir.weights(0).params["item"]
+    with jax.log_compiles():
+        run = jaxtrip.train(world.train, config, refit=True, workdir=tmp_path).workdir
+    assert not [line for line in caplog.messages if "Compiling" in line and "_fun" in line]
+    assert len(run.curve(run.refit())) == 1
+    moved = np.abs(run.weights(run.refit()).params["item"] - fold).mean()
+    assert 0 < moved < 0.1 * config.embedding_std
+
+
+def test_a_resumed_run_keeps_the_plan_that_it_began_with(world, tmp_path, monkeypatch, capsys):
+    for fold, dtype in enumerate(["bfloat16", "float32"]):
+        chosen = Blocking(16, dtype=dtype)
+        monkeypatch.setattr(
+            "jaxtrip.trips.training.crossval.choose_blocking", lambda *_, b=chosen: b
+        )
+        jaxtrip.train(world.train, TINY, fold=fold, workdir=tmp_path)
+        assert "products in bfloat16" in capsys.readouterr().err

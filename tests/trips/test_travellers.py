@@ -16,7 +16,7 @@ from jaxtrip.serving.app import create_app
 from jaxtrip.trips.evaluation.baselines import user_history
 from jaxtrip.trips.inputs.histories import Histories
 from jaxtrip.trips.inputs.prefixes import open_prefixes
-from tests.helpers import sessions
+from tests.helpers import assert_same_answers, sessions
 
 COLUMNS = jaxtrip.Columns(user_column="user", order_column="time", known_next="time")
 TOWNS, NEW = 60, 60
@@ -182,3 +182,30 @@ def test_the_first_line_names_the_preset_and_the_last_judges(
     last_line = printed.out.splitlines()[-1]
     assert last_line.startswith("The model loses to the best baseline")
     assert ("try --preset=best" in last_line) == (preset == "paper")
+
+
+def test_requests_answered_together_keep_their_own_histories(model):
+    log = outings(range(500, 506), 4, seed=3).astype({"time": "str"})
+    questions = []
+    for user, (_, rows) in enumerate(log.groupby("user")):
+        *history, first, second, third = rows.to_dict("records")
+        trip = [first, second][: user % 3]
+        questions.append(
+            model.answerer.read(trip, {"time": third["time"]}, 3, None, history[user:])
+        )
+    questions.insert(2, model.answerer.read([5], k=7))
+    alone = [model.answerer.answer([question])[0] for question in questions]
+    assert_same_answers(model.answerer.answer(questions), alone)
+    assert len({answer.items[0] for answer in alone}) > 3
+
+
+def test_one_models_short_way_gives_what_all_its_probabilities_give(model):
+    """An ensemble writes out every item's probability, and a model twice over is the same."""
+    log = outings(range(500, 520), 4, seed=3)
+    twice = jaxtrip.Recommender(model.workdir.path, model.workdir.path).recommend(log, k=TOWNS + 1)
+    found = model.recommend(log, k=TOWNS + 1)
+    np.testing.assert_allclose(found["probability"], twice["probability"], rtol=1e-4)
+    assert (found["item_id"] == twice["item_id"]).mean() > 0.99
+    np.testing.assert_allclose(
+        found["probability"].to_numpy().reshape(-1, TOWNS + 1).sum(1), 1, 1e-4
+    )
