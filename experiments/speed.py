@@ -26,12 +26,15 @@ from jaxtrip.trips.inputs.dataset import load_dataset
 
 FLAGS = flags.FLAGS
 BASELINE, HUGE_PAGES, TUNED = "pytorch", "pytorch, huge pages", "pytorch, tuned"
-FLOOR = "float32 floor"
+TUNED_SAMPLED, FLOOR = "pytorch, tuned, sampled", "float32 floor"
 FLOAT32, DEFAULT, SAMPLED = "jaxtrip, float32", "jaxtrip", "jaxtrip, sampled"
 CONTENDERS = {
     BASELINE: contenders.pytorch_turns,
     HUGE_PAGES: contenders.pytorch_turns,
     TUNED: functools.partial(contenders.pytorch_turns, tuned=True),
+    TUNED_SAMPLED: functools.partial(
+        contenders.pytorch_turns, tuned=True, negatives=jaxtrip.Config().negatives
+    ),
     FLOOR: contenders.floor_turns,
     FLOAT32: functools.partial(
         contenders.jaxtrip_turns, config=jaxtrip.Config(precision="float32")
@@ -39,7 +42,7 @@ CONTENDERS = {
     DEFAULT: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config()),
     SAMPLED: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config(softmax="sampled")),
 }
-COMPILED = (TUNED, FLOAT32, DEFAULT, SAMPLED)
+COMPILED = (TUNED, TUNED_SAMPLED, FLOAT32, DEFAULT, SAMPLED)
 Rows = dict[str, dict[str, float]]
 """Each contender's figures, under the keys that --json prints."""
 
@@ -54,7 +57,7 @@ class Reply(NamedTuple):
 
 def take_turns(name: str, folder: Path, pipe: Connection) -> None:
     """A contender's process: it warms up, and then takes a turn for each True that it is sent."""
-    if name in (HUGE_PAGES, TUNED):
+    if name in (HUGE_PAGES, TUNED, TUNED_SAMPLED):
         os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # Spares PyTorch page faults on large tensors.
     started = time.perf_counter()
     dataset = load_dataset(folder, jaxtrip.Config())
@@ -82,7 +85,11 @@ def race(names: list[str], folder: Path, turns: int) -> Rows:
         pipe.send(False)
 
     rows = {name: summarise(name, replies[name]) for name in names}
-    for row in rows.values():
+    speeds = {name: row["targets_per_second"] for name, row in rows.items()}
+    exact = max(speeds.get(name, 0) for name in (BASELINE, HUGE_PAGES, TUNED))
+    for name, row in rows.items():
+        fastest = speeds.get(TUNED_SAMPLED, exact) if name in (SAMPLED, TUNED_SAMPLED) else exact
+        row["against_fastest"] = speeds[name] / fastest
         row["speedup"] = row["targets_per_second"] / rows[BASELINE]["targets_per_second"]
         row["share_of_floor"] = row["targets_per_second"] / rows[FLOOR]["targets_per_second"]
     return rows
@@ -123,11 +130,13 @@ def plot(rows: Rows, path: Path) -> None:
     """Saves a bar chart of the speeds."""
     import matplotlib.pyplot as plt
 
-    colours = dict.fromkeys((BASELINE, HUGE_PAGES, TUNED), "#999999") | {FLOOR: "#dddddd"}
+    colours = dict.fromkeys((BASELINE, HUGE_PAGES, TUNED, TUNED_SAMPLED), "#999999") | {
+        FLOOR: "#dddddd"
+    }
     figure, axes = plt.subplots(figsize=(7.5, 3.2), layout="constrained")
     speeds = [row["targets_per_second"] for row in rows.values()]
     bars = axes.barh(list(rows), speeds, color=[colours.get(name, "#1f6fb2") for name in rows])
-    axes.bar_label(bars, [f"{row['speedup']:.1f}x" for row in rows.values()], padding=3)
+    axes.bar_label(bars, [f"{row['against_fastest']:.1f}x" for row in rows.values()], padding=3)
     axes.set(xlabel="training targets per second (generated data)", xlim=(0, 1.1 * max(speeds)))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
@@ -137,9 +146,9 @@ def plot(rows: Rows, path: Path) -> None:
 def print_table(rows: Rows) -> None:
     """Prints a line for each contender."""
     print(f"Reading and features took {rows[DEFAULT]['reading_seconds']:.1f} s.")
-    print(f"{'':22}targets/s  speedup  of floor  compile s  peak GB")
+    print(f"{'':24}targets/s  against fastest  of floor  compile s  peak GB")
     line = (
-        "{name:22}{targets_per_second:9,.0f} {speedup:7.1f}x {share_of_floor:9.0%} "
+        "{name:24}{targets_per_second:9,.0f} {against_fastest:15.2f}x {share_of_floor:9.0%} "
         "{compile_seconds:10.1f} {peak_gigabytes:8.1f}"
     )
     for name, row in rows.items():
@@ -149,12 +158,13 @@ def print_table(rows: Rows) -> None:
 def main() -> None:
     """Generates the data, runs the race, and prints the result."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The processes share the device.
-    names = [name for name in CONTENDERS if name != TUNED or FLAGS.tuned]
+    names = [name for name in CONTENDERS if FLAGS.tuned or name not in (TUNED, TUNED_SAMPLED)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         jaxtrip.generate(FLAGS.scale).write(folder)
         rows = race(names, folder, FLAGS.turns)
-        result = {"speedup": rows[DEFAULT]["speedup"], "hardware": hardware(), "rows": rows}
+        result = {key: rows[DEFAULT][key] for key in ("against_fastest", "speedup")}
+        result |= {"hardware": hardware(), "rows": rows}
         if FLAGS.ensemble_epochs:
             result["ensemble_seconds"] = time_ensemble(folder, FLAGS.ensemble_epochs)
     if FLAGS.plot:
@@ -173,8 +183,8 @@ if __name__ == "__main__":
     flags.DEFINE_bool("json", False, "Print the figures as JSON.")
     flags.DEFINE_string("plot", None, "Where to save a chart.")
     flags.DEFINE_float("scale", 1.0, "The size of the data, where 1 is the challenge's.")
-    flags.DEFINE_integer("turns", 5, "The timed turns of each contender.", lower_bound=1)
-    flags.DEFINE_bool("tuned", has_gpu, "Also race a tuned PyTorch. On by default with a GPU.")
+    flags.DEFINE_integer("turns", 6, "The timed turns of each contender.", lower_bound=1)
+    flags.DEFINE_bool("tuned", True, "Also race a tuned PyTorch, which needs a C++ compiler.")
     flags.DEFINE_integer(
         "ensemble_epochs",
         50 if has_gpu else 0,

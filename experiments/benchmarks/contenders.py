@@ -33,19 +33,15 @@ def jaxtrip_turns(dataset: Dataset, config: Config) -> Iterator[Turn]:
 
     from jaxtrip.trips.training.crossval import CrossValidator
 
+    started = time.perf_counter()
     validator = CrossValidator(dataset, config, 1, jax.local_devices()[:1])
     epochs = (validator.batcher.epoch(FOLD, epoch) for epoch in itertools.count(1))
     stacks = itertools.chain.from_iterable(epochs)
     validator.start([FOLD])
-    batch_by_shape = {batch.current.shape: batch for batch, _ in validator.batcher.epoch(FOLD, 0)}
-    started = time.perf_counter()
-    for batch in batch_by_shape.values():
-        validator.dispatch([batch], 0)
-    validator.wait(epoch=1)
     yield Turn(0, time.perf_counter() - started)
     while True:
         started, targets = time.perf_counter(), 0
-        for batch, count in itertools.islice(stacks, len(batch_by_shape)):
+        for batch, count in itertools.islice(stacks, len(validator.batcher.shapes)):
             validator.dispatch([batch], count)
             targets += int((batch.scored[:count] >= 0).sum())
         validator.wait(epoch=1)
@@ -53,17 +49,15 @@ def jaxtrip_turns(dataset: Dataset, config: Config) -> Iterator[Turn]:
 
 
 def pytorch_turns(
-    dataset: Dataset, tuned: bool = False, negatives: int = 0, batches_per_turn: int = 8
+    dataset: Dataset, tuned: bool = False, negatives: int = 0, batches_per_turn: int = 16
 ) -> Iterator[Turn]:
     """The paper's recipe. `tuned` adds bfloat16, fused AdamW and a compiled decoder.
 
     With `negatives`, the softmax is over as many cities, drawn and weighted as jaxtrip does.
     """
-    import os
-
     import torch
 
-    from .torch_reference import PaperModel, pad_trips
+    from .torch_reference import PaperModel, exact_loss, pad_trips, sampled_loss
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     starts, lengths = dataset.stays.starts, dataset.stays.lengths
@@ -74,61 +68,43 @@ def pytorch_turns(
         for trips in np.split(by_length, range(PAPER_BATCH_SIZE, len(by_length), PAPER_BATCH_SIZE))
     ]
     model = PaperModel(dataset.sizes).to(device)
+    cities = model.tables["item"]
+    cities.sparse = bool(negatives)
+    dense = [param for param in model.parameters() if not (negatives and param is cities.weight)]
     fused = True if tuned else None  # False would also turn off PyTorch's default fast path.
-    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.01, fused=fused)
-
-    table = model.decoder.weight
-    if negatives:
-        edges = torch.from_numpy(
-            Proposal.of_counts(dataset.counts(FOLD)[ITEM], negatives).edges.astype(np.int64)
-        ).to(device)
-        if os.environ.get("SP"):
-            model.tables["item"].sparse = True
-            optimiser = torch.optim.AdamW(
-                [p for p in model.parameters() if p is not table], 1e-3, fused=True
-            )
-            sparse = torch.optim.SparseAdam([table], 1e-3)
-
-    def exact(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(model.decoder(states), targets, ignore_index=0)
-
-    def sampled(states, targets, vectors, items, log_weights):
-        logits = states @ vectors[: len(items)].T + log_weights
-        others = logits.masked_fill(targets[:, None] == items, -torch.inf).logsumexp(dim=1)
-        losses = torch.nn.functional.softplus(others - (states * vectors[len(items) :]).sum(dim=1))
-        return (losses * (targets > 0)).mean()
-
+    optimisers = [torch.optim.AdamW(dense, 1e-3, weight_decay=0.01, fused=fused)]
+    loss_of = sampled_loss if negatives else exact_loss
     if tuned:
-        exact, sampled = (
-            torch.compile(f, dynamic=True, mode="reduce-overhead") for f in (exact, sampled)
-        )
+        loss_of = torch.compile(loss_of, dynamic=True, mode="reduce-overhead")
+    if negatives:
+        optimisers.append(torch.optim.SparseAdam([cities.weight], 1e-3))
+        edges = Proposal.of_counts(dataset.counts(FOLD)[ITEM], negatives).edges
+        edges, spacing = torch.tensor(edges.astype(np.int64), device=device), 2**31 // negatives
 
-    def decode(states, targets):
+    def decode(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         if not negatives:
-            return exact(states, targets)
-        spacing = 2**31 // negatives
+            return loss_of(states, targets, cities.weight)
         points = torch.arange(negatives, device=device) * spacing + torch.randint(spacing, ())
         items = torch.searchsorted(edges, points, right=True).clamp(max=len(edges) - 1) - 1
-        log_weights = torch.log(spacing / (edges[items + 1] - edges[items]).clamp(min=1))
-        return sampled(
-            states, targets, model.tables["item"](torch.cat([items, targets])), items, log_weights
-        )
+        weights = spacing / (edges[items + 1] - edges[items]).clamp(min=1)
+        return loss_of(states, targets, cities(torch.cat([items, targets])), items, weights)
 
+    # On a CPU, the exact model was faster with its recurrence left in float32.
+    rounds_states = tuned and (device != "cpu" or negatives > 0)
     # Each turn takes an even spread of the sorted batches, so it has an epoch's mix of lengths.
     stride = max(len(batches) // batches_per_turn, 1)
     for offset in itertools.cycle(np.random.default_rng(0).permutation(stride)):
         chosen = batches[offset::stride]
         started = time.perf_counter()
         for stays in chosen:
-            with torch.autocast(device, torch.bfloat16, enabled=tuned and not os.environ.get("F")):
+            with torch.autocast(device, torch.bfloat16, enabled=rounds_states):
                 states = model.states(stays).flatten(0, 1)
             with torch.autocast(device, torch.bfloat16, enabled=tuned):
                 loss = decode(states, stays[1:, :, 0].flatten())
             model.zero_grad()
             loss.backward()
-            optimiser.step()
-            if os.environ.get("SP"):
-                sparse.step()
+            for optimiser in optimisers:
+                optimiser.step()
         loss.item()  # Waits for the device.
         seconds = time.perf_counter() - started
         yield Turn(sum(int((stays[1:, :, 0] > 0).sum()) for stays in chosen), seconds)

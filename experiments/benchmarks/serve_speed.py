@@ -89,7 +89,8 @@ def measure(workdir: Path, bodies: Sequence[bytes], seconds: float) -> dict[str,
         "median ms, 1 client": np.median(alone),
         "p99 ms, 1 client": np.percentile(alone, 99),
         f"p99 ms, {BUSY_CLIENTS} clients": np.nanpercentile(busy, 99),
-        "requests/s": len(busy) / seconds,
+        "requests/s, 1 client": 1e3 / alone.mean(),
+        f"requests/s, {BUSY_CLIENTS} clients": len(busy) / seconds,
         "errors": np.isnan(busy).sum(),
         "MB before": bytes_before / 1e6,
         "MB after": bytes_after / 1e6,
@@ -107,6 +108,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     command_line.define_output()
-    flags.DEFINE_enum("preset", "paper", list(PRESETS), "The model to serve.")
+    flags.DEFINE_enum("preset", "best", list(PRESETS), "The model to serve.")
     flags.DEFINE_float("seconds", 60, "How long each server is kept busy.")
     command_line.run(main)

@@ -74,6 +74,25 @@ class PaperModel(nn.Module):
         return self.decoder(self.states(stays)[targets > 0]), targets[targets > 0]
 
 
+def exact_loss(states: torch.Tensor, targets: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+    """The mean cross-entropy of the targets that are not padding."""
+    return nn.functional.cross_entropy(nn.functional.linear(states, table), targets, ignore_index=0)
+
+
+def sampled_loss(
+    states: torch.Tensor,
+    targets: torch.Tensor,
+    vectors: torch.Tensor,
+    negatives: torch.Tensor,
+    weights: torch.Tensor,
+) -> torch.Tensor:
+    """The same over weighted `negatives`. `vectors` are theirs, and then the targets'."""
+    logits = states @ vectors[: len(negatives)].T + weights.log()
+    others = logits.masked_fill(targets[:, None] == negatives, -torch.inf).logsumexp(dim=1)
+    losses = nn.functional.softplus(others - (states * vectors[len(negatives) :]).sum(dim=1))
+    return (losses * (targets > 0)).sum() / (targets > 0).sum()
+
+
 def pad_trips(codes: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
     """Puts trips side by side, [stay, trip, field], padded with the blank last row of `codes`."""
     steps = np.arange(lengths.max())[:, None]

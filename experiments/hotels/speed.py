@@ -1,4 +1,4 @@
-"""Is listing2vec faster than gensim? To gensim's best on real data, and on a large generated log.
+"""Are listing2vec and ALS faster than gensim and implicit? On real data and a large generated log.
 
 Every fit is a fresh process with no cache of compilations. Imports are not timed.
 """
@@ -12,18 +12,20 @@ import numpy as np
 import pandas as pd
 from absl import flags
 from gensim.models import Word2Vec
+from scipy.sparse import csr_matrix
 
 from experiments import command_line, results
 from experiments.benchmarks.processes import in_fresh_process, peak_gigabytes
 from experiments.hotels import comparison, internals, protocol
 from experiments.hotels.datasets import RealData, Split
 from experiments.hotels.protocol import HotelIds
-from jaxtrip.hotels import HotelWorld, Listing2Vec, fit
+from jaxtrip.hotels import ALS, HotelWorld, Listing2Vec, fit
 
 FLAGS = flags.FLAGS
 GENSIM_SKIP_GRAM = {"sg": 1, "min_count": 1, "workers": os.cpu_count(), "seed": 0}
 GENSIM_TUNED = {"vector_size": 64, "window": 10, "negative": 20}
 GENSIM_EPOCHS, OUR_EPOCHS = (20, 40, 60, 90), (1, 2, 4, 8)
+ALS_EPOCHS = ALS().epochs
 WIDTH, WINDOW, NEGATIVES = 32, 5, 10
 """Airbnb's settings, for the large log."""
 
@@ -115,6 +117,33 @@ def one_epoch_of_gensim(path: Path) -> dict[str, float]:
     return _costs(time.perf_counter() - epoch_started, started)
 
 
+def als_of_ours(path: Path) -> dict[str, float]:
+    """The costs of a default fit, from the file to the model."""
+    with internals.timing_epochs() as seconds:
+        started = time.perf_counter()
+        fit(path, ALS(epochs=ALS_EPOCHS))
+    return _costs(seconds[0] / ALS_EPOCHS, started)
+
+
+def als_of_implicit(path: Path) -> dict[str, float]:
+    """The same fit by implicit, which also takes three conjugate gradient steps."""
+    import threadpoolctl
+    from implicit.als import AlternatingLeastSquares
+
+    started, ours = time.perf_counter(), ALS()
+    clicks = pd.read_parquet(path, columns=["session_id", "item_id"])
+    cells = [pd.factorize(clicks[name])[0] for name in clicks]
+    counts = csr_matrix((np.ones(len(clicks), np.float32), cells)).sign()
+    with threadpoolctl.threadpool_limits(1, "blas"):  # As it advises.
+        penalty = internals.als_penalty(ours, counts)
+        model = AlternatingLeastSquares(
+            ours.width, penalty, 1 + ours.confidence, iterations=ALS_EPOCHS
+        )
+        epochs_started = time.perf_counter()
+        model.fit(counts, show_progress=False)
+    return _costs((time.perf_counter() - epochs_started) / ALS_EPOCHS, started)
+
+
 def _costs(epoch_seconds: float, started: float) -> dict[str, float]:
     seconds = time.perf_counter() - started
     return {"epoch, s": epoch_seconds, "in all, s": seconds, "peak, GB": peak_gigabytes()}
@@ -128,18 +157,19 @@ def count_pairs(path: Path) -> int:
 
 
 def scale(events: int, output: Path) -> None:
-    """Time and memory for one epoch of each on a large generated log."""
+    """Time and memory of each on a large generated log."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "clicks.parquet")
         written, hotels = in_fresh_process(write_large_log, path, events)
         print(f"{written:,} generated events, {hotels:,} hotels")
         rows = {
-            "ours": in_fresh_process(one_epoch_of_ours, path),
+            "listing2vec": in_fresh_process(one_epoch_of_ours, path),
             "gensim": in_fresh_process(one_epoch_of_gensim, path),
+            "als": in_fresh_process(als_of_ours, path),
+            "implicit": in_fresh_process(als_of_implicit, path),
         }
-        table = pd.DataFrame(rows).T
-        table["million pairs/s"] = in_fresh_process(count_pairs, path) / table["epoch, s"] / 1e6
-    results.publish(output, "scale", table)
+        print(f"{in_fresh_process(count_pairs, path):,} pairs in an epoch of skip-gram")
+    results.publish(output, "scale", pd.DataFrame(rows).T)
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ AnswerT = TypeVar("AnswerT")
 
 
 class Together(Generic[QuestionT, AnswerT]):
-    """One thread works through those that wait. It never waits for more, so a lone one is prompt."""
+    """One thread works through those that wait. It never waits for more, so none is delayed."""
 
     def __init__(
         self, answer: Callable[[Sequence[QuestionT]], Sequence[AnswerT]], most: int

@@ -28,10 +28,10 @@ def test_a_paired_comparison():
         {
             "accuracy": 75,
             "accuracy_change": 50,
-            "accuracy_margin": 1.96 * 50 / 2,
+            "accuracy_margin": 1.959964 * 50 / 2,
             "mrr": 43.75,
             "mrr_change": 18.75,
-            "mrr_margin": 1.96 * (100 * 11**0.5 / 16) / 2,
+            "mrr_margin": 1.959964 * (100 * 11**0.5 / 16) / 2,
         }
     )
 

@@ -74,14 +74,14 @@ class Scorer:
     ) -> TopK:
         """The best k items for each prefix, or all that are offered if those are fewer.
 
-        `advance` is told of each batch of prefixes that is done. By default, the `shapes` suit them.
+        `advance` is told of each batch of prefixes that is done. By default, `shapes` suit them.
         """
         return self._rank(stays, prefixes, k, advance, shapes, also_live=False)[0]
 
     def rank_also_live(
         self, stays: EncodedStays, prefixes: Prefixes, k: int, advance: Callable[[int], None]
     ) -> list[TopK]:
-        """`rank` of the prefixes, and then of `prefixes.live()`. Their counts are looked up once."""
+        """`rank` of the prefixes, and then of `prefixes.live()`. They share their counts."""
         return self._rank(stays, prefixes, k, advance, None, also_live=True)
 
     def reranker_inputs(self, stays: EncodedStays, prefixes: Prefixes) -> RerankerInputs:

@@ -42,7 +42,7 @@ class CrossValidator:
         keep_blocking: Callable[[Callable[[], Blocking]], Blocking] = lambda choose: choose(),
         repeated_fold: int | None = None,
     ) -> None:
-        """`fold_count` folds will be trained in all. `Batcher` takes `shaped_for` and `repeated_fold`.
+        """It trains `fold_count` folds in all. `Batcher` takes `shaped_for` and `repeated_fold`.
 
         `keep_blocking` may give the blocking that the run began with, in place of choosing one.
         """

@@ -1,0 +1,180 @@
+"""Each feature as a command, as a call in Python, and where it has one, as a request."""
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import jaxtrip
+from experiments.benchmarks import inputs
+from jaxtrip import hotels
+
+SETTINGS = {"epochs": 1, "width": 32, "negatives": 1024}
+"""Of `best`. The model is small, so that its arithmetic hides nothing else."""
+TABLE_OF_METHOD = {
+    **dict.fromkeys(["listing2vec", "item2vec", "hotel2vec", "als", "bpr"], "clicks"),
+    "types": "inquiries",
+    "concepts": "reviews",
+    "queries": "searches",
+}
+CONCEPT, QUERY = "family friendly", "market 1"
+
+
+class Request(NamedTuple):
+    """Of a server that was started with the flag `served`."""
+
+    served: str
+    path: str
+    body: object = None
+
+
+class Job(NamedTuple):
+    """Paths are within the input's folder. A job that trains `makes` a workdir."""
+
+    name: str
+    command: str
+    call: Callable[[], object] | None = None
+    request: Request | None = None
+    makes: str | None = None
+
+
+def prepare(name: str, folder: Path) -> list[Job]:
+    """Writes an input's tables into the folder, and gives its jobs in the order they must run."""
+    return list(_trip_jobs(name, folder) if name in inputs.TRIPS else _hotel_jobs(name, folder))
+
+
+def _trip_jobs(name: str, folder: Path) -> Iterator[Job]:
+    train, test, columns, places = inputs.TRIPS[name]()
+    train.to_csv(folder / "train.csv", index=False)
+    test.to_csv(folder / "test.csv", index=False)
+    given = " ".join(f"--{flag}={value}" for flag, value in (columns or {}).items())
+    named = {"columns": jaxtrip.Columns(**columns)} if columns else {}
+    yield Job("read", f"inspect --data=train.csv {given}", _call("inspect", "train.csv", **named))
+    if places is not None:
+        places.to_csv(folder / "places.csv", index=False)
+        given, named["places"] = f"{given} --places=places.csv", "places.csv"
+    given += "".join(f" --{flag}={value}" for flag, value in SETTINGS.items())
+    config = jaxtrip.Config.preset("best", **SETTINGS)
+    yield Job(
+        "train",
+        f"train --data=train.csv --preset=best --workdir=run {given}",
+        _call("train", "train.csv", config, workdir="run", **named),
+        makes="run",
+    )
+    trip = test[test.iloc[:, 0] == test.iloc[0, 0]] if "session_id" in test else test[:4]
+    body = {"stays": trip.astype("str").to_dict("records")}
+    yield Job(
+        "predict",
+        "predict --workdir=run --data=test.csv --output=out.csv",
+        _method("run", "recommend", "test.csv"),
+        Request("--workdir=run", "/v1/next", body),
+    )
+    yield Job(
+        "evaluate", "evaluate --workdir=run --data=test.csv", _method("run", "evaluate", "test.csv")
+    )
+    yield Job("report", "report --workdir=run --output=out.html", functools.partial(_report, "run"))
+
+
+def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
+    world = inputs.HOTELS[name]
+    for table in {"catalog", *TABLE_OF_METHOD.values()}:
+        getattr(world, table).to_csv(folder / f"{table}.csv", index=False)
+    later = hotels.HotelWorld(world.markets, world.hotels_per_market, world.sessions // 10, seed=1)
+    later.events.assign(session_id=-later.events["session_id"]).to_csv(
+        folder / "test.csv", index=False
+    )
+    world.catalog.assign(item_id=-world.catalog["item_id"]).to_csv(folder / "new.csv", index=False)
+    yield Job("read", "hotels inspect --events=clicks.csv", _call("hotels.inspect", "clicks.csv"))
+    for method, table in TABLE_OF_METHOD.items():
+        catalog = {} if method == "queries" else {"catalog": "catalog.csv"}
+        yield Job(
+            f"fit {method}",
+            f"hotels fit --method={method} --events={table}.csv --workdir={method}"
+            + " --catalog=catalog.csv" * bool(catalog),
+            _call("hotels.fit", f"{table}.csv", method, workdir=method, **catalog),
+            makes=method,
+        )
+
+    def job(
+        command: str,
+        flags: str,
+        method: str,
+        *arguments: object,
+        path: str = "",
+        body: object = None,
+        workdir: str = "listing2vec",
+    ) -> Job:
+        request = Request(f"--hotels={workdir}", f"/v1/hotels/{path}", body) if path else None
+        return Job(
+            command,
+            f"hotels {command} --workdir={workdir} {flags}",
+            _method(workdir, method, *arguments),
+            request,
+        )
+
+    hotel, tested = world.clicks["item_id"][0], "--events=test.csv --output=out.csv"
+    session = {"events": [{"item_id": str(hotel)}]}
+    yield job("recommend", tested, "recommend", "test.csv", path="rank", body=session)
+    yield job(
+        "rank",
+        tested,
+        "rank",
+        "test.csv",
+        path="rank",
+        body=session | {"candidates": list(range(1, 26))},
+    )
+    yield job("similar", f"--hotel={hotel}", "similar", str(hotel), path=f"similar?hotel={hotel}")
+    yield job("evaluate", "--events=test.csv", "evaluate", "test.csv")
+    yield job("export", "--output=out.parquet", "export", "out.parquet")
+    yield job("list", "--output=out.csv", "hotels")
+    yield job(
+        "search",
+        f"--concept='{CONCEPT}'",
+        "search",
+        CONCEPT,
+        path=f"search?concept={CONCEPT}",
+        workdir="concepts",
+    )
+    yield job(
+        "complete",
+        f"--query='{QUERY}'",
+        "complete",
+        QUERY,
+        path=f"complete?query={QUERY}",
+        workdir="queries",
+    )
+    yield Job(
+        "report",
+        "report --workdir=listing2vec --output=out.html",
+        functools.partial(_report, "listing2vec"),
+    )
+    yield job("add", "--catalog=new.csv", "with_hotels", "new.csv")
+
+
+def _call(function: str, *arguments: object, **keywords: object) -> Callable[[], object]:
+    """By name, so that it can be sent to a process that has imported nothing yet."""
+    return functools.partial(_call_now, function, *arguments, **keywords)
+
+
+def _call_now(function: str, *arguments: object, **keywords: object) -> object:
+    package, _, name = function.rpartition(".")
+    return getattr(hotels if package else jaxtrip, name)(*arguments, **keywords)
+
+
+def _method(workdir: str, name: str, *arguments: object) -> Callable[[], object]:
+    return functools.partial(_method_now, workdir, name, *arguments)
+
+
+def _method_now(workdir: str, name: str, *arguments: object) -> object:
+    return getattr(_loaded(workdir), name)(*arguments)
+
+
+@functools.cache
+def _loaded(workdir: str) -> object:
+    return hotels.load(workdir) if workdir in TABLE_OF_METHOD else jaxtrip.Recommender(workdir)
+
+
+def _report(workdir: str) -> None:
+    from jaxtrip.reporting.page import write_report
+
+    write_report([workdir], "out.html")
