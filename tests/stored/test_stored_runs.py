@@ -46,7 +46,7 @@ def test_a_run_that_was_stopped_resumes_as_it_would_have_gone_on(name, tmp_path)
     model = jaxtrip.train(tmp_path / "train.parquet", config, refit=False, workdir=tmp_path / name)
     assert "resuming from epoch 2 of 3" in (tmp_path / name / "train.log").read_text()
     expected = pd.read_csv(tmp_path / f"{name}.curve.csv")
-    # Dropout now draws other masks. From scratch, the third epoch would be 6 and 70% higher.
+    # Dropout now draws other masks. The first epoch's loss is 6 and 70% higher.
     np.testing.assert_allclose(model.workdir.curve(0)["loss"], expected["loss"], rtol=0.015)
 
 
