@@ -25,6 +25,7 @@ from jaxtrip.data.schema import USUAL_USER, Schema
 from jaxtrip.data.stays import ORDER, order_stays
 
 _PLAIN_DAY = re.compile(r"20\d\d-\d\d-\d\d", re.ASCII)
+_PLAIN_INTEGER = re.compile(r"-?[0-9]{1,15}")
 _PLAIN_STEP, _LARGEST_PLAIN_STEP = re.compile(r"\d{1,7}", re.ASCII), 9_999_999
 _PLAIN_TIME = re.compile(r"20\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 
@@ -251,6 +252,8 @@ class _Request:
 def _is_plain_number(cell: object) -> bool:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return abs(cell) < 1e300
+    if isinstance(cell, str):
+        return bool(_PLAIN_INTEGER.fullmatch(cell))
     return cell is None
 
 

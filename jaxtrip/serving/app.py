@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import ErrorDetails
 
 from jaxtrip.core.errors import FieldError, JaxtripError
-from jaxtrip.core.progress import log, warnings_only
+from jaxtrip.core.progress import log, phase, warnings_only
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import hotel_routes, trip_routes
 from jaxtrip.trips.recommender import Recommender
@@ -34,6 +34,7 @@ class Health(BaseModel):
     hotels: list[str] = Field(description="The method of each hotel model.")
 
 
+@phase("warming up")
 def create_app(
     trips: Recommender | None,
     hotels: Sequence[HotelRecommender] = (),
