@@ -169,8 +169,8 @@ def train_skipgram(
                 encoder.features(centres, rng) if encoder else None,
                 Anchors(anchors.vectors[centres], anchors.weights[centres]) if anchors else None,
             )
-            rows = {INPUTS: centres, OUTPUTS: (blocks.contexts[chosen], negatives)}
-            yield RowBatch(rows, data, np.abs(weights).sum())
+            outputs = blocks.contexts[chosen], negatives
+            yield RowBatch({INPUTS: centres, OUTPUTS: outputs}, data, np.abs(weights).sum())
 
     def loss(params: Params, data: _SkipGramData) -> Array:
         centres = encoder.encode(params, data.features) if encoder else params[INPUTS]

@@ -58,7 +58,7 @@ class Decoder(NamedTuple):
             alike, offered = featurizer.places.alike(offered), featurizer.is_offered
         offered, item_stays = np.pad(offered, padding), np.pad(item_stays, padding)
         columns = _columns(model.module, weights.params, item_stays)
-        return jax.device_put(cls(columns, offered, item_stays, weights.reranker, alike))
+        return cls(*jax.device_put((columns, offered, item_stays, weights.reranker, alike)))
 
     def logits(self, inputs: DecoderInputs) -> Float[Array, "prefix item"]:
         """Before any reranking."""
@@ -125,7 +125,7 @@ def _summed_exponentials(logits: Float[Array, "prefix item"]) -> Float[Array, " 
 
 
 def _reranked(
-    decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures | None, k: int
+    k: int, decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures | None
 ) -> _Distribution:
     """Its listed items include the k best."""
     if counted is None or decoder.reranker is None:
@@ -149,8 +149,8 @@ def best_items(
     members = list(zip(decoders, inputs, counted, strict=True))
     if len(members) > 1:
         offered = jnp.stack([decoder.offered for decoder in decoders]).any(axis=0)
-        return top_k(lambda member: _reranked(*member, k=0).dense(), members, offered, k)
-    items, probabilities, *_ = _reranked(*members[0], k=k)
+        return top_k(lambda member: _reranked(0, *member).dense(), members, offered, k)
+    items, probabilities, *_ = _reranked(k, *members[0])
     probabilities, places = largest(jnp.where(items == UNKNOWN, -1, probabilities), k)
     return probabilities, jnp.take_along_axis(items, places, axis=1)
 
