@@ -13,7 +13,6 @@ import jaxtrip
 from jaxtrip.cli import options, usage
 from jaxtrip.cli.commands import COMMANDS
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.progress import phase
 from jaxtrip.data.io.options import ReadOptions
 
 _TABLE_FLAGS = {"data", "events", "catalog", "predictions", "names"}
@@ -73,8 +72,6 @@ def _run(arguments: list[str]) -> None:
     with contextlib.ExitStack() as stack:
         if reads_tables:
             stack.enter_context(jaxtrip.reading(**options.given_settings(values, ReadOptions)))
-        if name != "serve":
-            stack.enter_context(phase(name))
         if getattr(command, "USES_JAX", True):
             from jaxtrip.core.runs.devices import compilation_cache
 

@@ -16,7 +16,7 @@ from typing import ClassVar, SupportsInt
 
 from tqdm import tqdm
 
-_SILENT_SECONDS = 4
+_SILENT_SECONDS = 3
 
 
 class _Messages:
@@ -153,10 +153,9 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         pace = (time.monotonic() - since) / (self._done - done_then)
         return f", {tqdm.format_interval(pace * (self._total - self._done))} left"
 
-    def _status(self, bar_width: int) -> str:
-        elapsed = time.monotonic() - self._started
+    def _status(self, since: float, bar_width: int) -> str:
         if not self._done:
-            return f"{self._task}: {tqdm.format_interval(elapsed)} so far"
+            return f"{self._task}, {tqdm.format_interval(time.monotonic() - since)} from the start"
         share = self._done / self._total
         bar = " " + ("#" * round(share * bar_width)).ljust(bar_width, "-") if bar_width else ""
         return f"{self._task}: {share:.0%}{bar}{self._time_left()}"
@@ -167,9 +166,9 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
             latest = [self, *self._under_way][-1]
             if has_bar:
                 bar = tqdm(bar_format="{desc}", leave=False) if bar is None else bar
-                bar.set_description_str(latest._status(bar_width=30))
+                bar.set_description_str(latest._status(self._started, bar_width=30))
             elif time.monotonic() - max(log.last_shown, self._started) > _SILENT_SECONDS:
-                log.show(logging.INFO, latest._status(bar_width=0))
+                log.show(logging.INFO, latest._status(self._started, bar_width=0))
         if bar is not None:
             bar.close()
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
+from jaxtrip.core.progress import phase
 from jaxtrip.data import ordering
 from jaxtrip.data.actions import (
     HOTEL_ACTIONS,
@@ -31,6 +32,7 @@ from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 _GAP = "30min"
 
 
+@phase("reading")
 def read_events(
     source: Source,
     columns: EventColumns | None = None,

@@ -12,7 +12,7 @@ from pandas.api.types import union_categoricals
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_rows
-from jaxtrip.core.progress import log, report_count
+from jaxtrip.core.progress import log, phase, report_count
 from jaxtrip.core.vocabulary import Vocabulary
 from jaxtrip.data import ordering
 from jaxtrip.data.io import limits
@@ -136,6 +136,7 @@ class Stays:
         return Conventions(self.reading.formats, known, roles, as_format_1=self.reading.as_format_1)
 
 
+@phase("reading")
 def read_stays(
     source: Source,
     columns: Columns | Schema | None = None,

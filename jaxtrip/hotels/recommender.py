@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics.topk import padded_sizes, top_k_padded
+from jaxtrip.core.progress import phase
 from jaxtrip.core.ranked_lists import check_k
 from jaxtrip.core.runs.outputs import check_output
 from jaxtrip.core.text import find_name
@@ -60,6 +61,7 @@ class HotelRecommender:
     def __repr__(self) -> str:
         return f"<HotelRecommender of {self.config.name}, {len(self._inventory) - 1:,} hotels>"
 
+    @phase("recommending")
     def recommend(
         self, events: Source, k: int = DEFAULT_K, keep_clicked: bool = False
     ) -> pd.DataFrame:
@@ -82,6 +84,7 @@ class HotelRecommender:
         """
         return answers.recommendations(self.fitted, events, check_k(k), keep_clicked)
 
+    @phase("ranking")
     def rank(self, events: Source, candidates: Source | None = None) -> pd.DataFrame:
         """Re-ranks each session's candidates, and gives their features for a ranker of your own.
 
@@ -203,6 +206,7 @@ class HotelRecommender:
         self._require_method("queries")
         return self._completer(query, check_k(k), earlier)
 
+    @phase("evaluating")
     def evaluate(self, events: Source, k: int = DEFAULT_K) -> HotelReport:
         """Scores the model beside the baselines. Sessions that it was fitted to are left out.
 
@@ -222,6 +226,7 @@ class HotelRecommender:
         report = evaluate(fitted.model, fitted.ranker, sessions, check_k(k), fitted.trained_on)
         return dataclasses.replace(report, unknown=unknown)
 
+    @phase("adding the hotels")
     def with_hotels(self, catalog: Source) -> "HotelRecommender":
         """Adds a catalogue's new hotels without training. `hotels.add` also saves them.
 
@@ -293,6 +298,7 @@ class HotelRecommender:
         ids = self._inventory.hotels.values[rows - 1].rename("item_id")
         return pd.DataFrame(embedding.vectors[rows], ids)
 
+    @phase("exporting")
     def export(self, output: PathLike, terms: bool = False) -> int:
         """Writes the `vectors` to a file.
 

@@ -7,6 +7,7 @@ import jinja2
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
+from jaxtrip.core.progress import phase
 from jaxtrip.core.runs.outputs import check_output, stored_marks
 from jaxtrip.core.runs.workdir import read_description
 from jaxtrip.data.io.tables import Source
@@ -17,6 +18,7 @@ from jaxtrip.reporting import hotels, trips
 from jaxtrip.trips.workdir import Workdir
 
 
+@phase("drawing the report")
 def write_report(
     workdirs: Sequence[PathLike],
     output: PathLike,

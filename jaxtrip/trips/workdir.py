@@ -366,7 +366,7 @@ def default_path(
 ) -> Path:
     """A name under runs/ that is the same for the same data and settings, whichever the folds."""
     pairs = differences(dataclasses.asdict(Config()), dataclasses.asdict(config))
-    changed = {name: value for name, (_, value) in pairs.items() if name != "refit_epochs"}
+    changed = {name: value for name, (_, value) in pairs.items()}
     init_from = inherited.weights_hash if inherited else None
     identity = [dataset.stays.fingerprint, vars(dataset.stays.schema), changed, init_from]
     identity += [dataset.places.fingerprint] if dataset.places else []

@@ -18,8 +18,8 @@ def test_the_innermost_silent_phase_speaks_but_not_in_the_log_file(monkeypatch, 
     monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
     said, deadline = "", time.monotonic() + 60
     with log_to_file(tmp_path / "log"), phase("outer"), phase("inner"):
-        while "inner: " not in said and time.monotonic() < deadline:
+        while "inner, " not in said and time.monotonic() < deadline:
             time.sleep(0.05)
             said += capsys.readouterr().err
-    assert "inner: 00:0" in said
+    assert "inner, 00:0" in said
     assert not (tmp_path / "log").exists()

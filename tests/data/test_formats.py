@@ -15,6 +15,7 @@ import xlsxwriter
 
 import jaxtrip
 from jaxtrip import JaxtripError
+from jaxtrip.data.io.formats import from_arrow
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.tables import read_table
 from jaxtrip.data.schema import BOOKINGS
@@ -228,3 +229,17 @@ def test_ids_that_a_spreadsheet_or_a_float_has_rounded_are_refused(tmp_path):
     for source in (tmp_path / "a.xlsx", *frames):
         with pytest.raises(JaxtripError, match="lost digits"):
             read(source)
+
+
+@pytest.mark.parametrize(
+    ("indices", "values"),
+    [
+        ([0, 1, None, 0], ["a", "b"]),
+        ([0, 1, 2, 0], ["a", "b", None]),
+        ([0, 1, None, 2], ["a", "b", "a"]),
+    ],
+)
+def test_any_dictionary_column_reads_as_its_values(indices, values):
+    column = pa.DictionaryArray.from_arrays(pa.array(indices, pa.int8()), values)
+    cells = from_arrow(pa.table({"item_id": column}), ["item_id"]).frame["item_id"]
+    assert cells.astype("str").fillna("").tolist() == ["a", "b", "", "a"]

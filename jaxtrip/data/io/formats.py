@@ -71,17 +71,17 @@ def from_arrow(table: pa.Table, headers: Sequence[str]) -> RawTable:
         is_text = pa.types.is_decimal(kind) or "string" in str(kind).partition("struct")[0]
         return pa.large_string() if is_text else kind
 
-    for index, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):
-            codes = pa.dictionary(pa.int32(), plain(field.type.value_type))
-            table = table.set_column(index, field.name, table[index].cast(codes))
-    # Columns of categories stay so: spelled out, they take ten times the memory.
-    table = table.cast(
-        pa.schema(
-            (field.name, field.type if pa.types.is_dictionary(field.type) else plain(field.type))
-            for field in table.schema
-        )
-    )
+    def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not pa.types.is_dictionary(column.type):
+            return column.cast(plain(column.type))
+        # Categories stay so, if pandas allows: spelled out, they take ten times the memory.
+        values = plain(column.type.value_type)
+        column = column.cast(pa.dictionary(pa.int32(), values))
+        lists = [chunk.dictionary for chunk in column.chunks]
+        are_distinct = all(len(each.unique().drop_null()) == len(each) for each in lists)
+        return column if are_distinct else column.cast(values)
+
+    table = pa.Table.from_arrays(list(map(plain_column, table.columns)), table.column_names)
     frame = table.to_pandas(integer_object_nulls=True, date_as_object=False)
     return RawTable(frame.set_axis(range(1, len(frame) + 1)), headers)
 

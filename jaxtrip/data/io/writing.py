@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.extras import requires_extra
 from jaxtrip.core.files import atomic_write
+from jaxtrip.core.progress import phase
 from jaxtrip.core.runs.outputs import check_output
 from jaxtrip.data.io.cells import FORMULA
 from jaxtrip.data.io.compression import format_suffix, open_bytes
@@ -20,6 +21,7 @@ from jaxtrip.data.io.compression import format_suffix, open_bytes
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS, _SHEET_DIGITS = 1_048_575, 16_384, 32_767, 15
 
 
+@phase("writing")
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Writes it whole or not at all, in one of the `TABLE_SUFFIXES`, compressed or not."""
     require_suffix(path, TABLE_SUFFIXES)

@@ -101,6 +101,8 @@ def train(
 
     if refit is None:
         refit = config.refit_lone_fold and len(run.finished_folds()) == 1
+    if config.refit_epochs and not refit and not config.refit_lone_fold:
+        log.info("refit_epochs is not used, since there is no --refit")
     if process.number == 0 and (refit or run.epochs_done(run.refit()) == run.refit().epochs):
         _train_refit(run, dataset, warm_start)
     return Recommender(run.path)
