@@ -25,8 +25,6 @@ _TARGETS_PER_STEP = 5000
 """About the most that a batch size which follows from the data gives, however long the trips."""
 _PAPER_TRIPS = 200_000
 """From about the challenge's size on, the paper's batch size, rate and schedule hold."""
-_TARGETS_TO_REFIT_FROM_FOLD = 200_000
-"""On less, a refit from scratch takes only seconds more, and is a little more accurate."""
 DEMO_SETTINGS: dict[str, Any] = {
     "epochs": 10,
     "batch_size": 64,
@@ -169,10 +167,10 @@ class Config(Settings):
         "time where there are users and times, unless other folds are asked for.",
     )
     refit_lone_fold: bool = _validation(False, "After a single fold, refit unless told --norefit.")
-    refit_epochs: int | None = _validation(
-        None,
-        "How long a refit goes on from the fold's weights; with 0 it starts afresh. It is a "
-        "quarter of the epochs for best on 200,000 targets or more, and otherwise 0.",
+    refit_epochs: int = _validation(
+        0,
+        "A quicker refit, which goes on from the fold's weights for so many epochs. With 0 it "
+        "starts afresh.",
         at_least=0,
         at_most=100_000,
     )
@@ -260,10 +258,7 @@ def sized_for(config: Config, trips: int, targets: int) -> Config:
         "learning_rate": learning_rate,
         "schedule": schedule,
     }
-    config = with_chosen(config, chosen)
-    goes_on = keeps_last_epoch(config) and targets >= _TARGETS_TO_REFIT_FROM_FOLD
-    quarter = math.ceil(training_sizes(config).epochs / 4)
-    return with_chosen(config, {"refit_epochs": quarter if goes_on else 0})
+    return with_chosen(config, chosen)
 
 
 def with_chosen(config: Config, chosen: Mapping[str, Any]) -> Config:

@@ -62,7 +62,6 @@ def test_init_from_inherits_settings_and_flags_override_them(run, world, one_fol
         "batch_size": 32,
         "schedule": "constant",
         "split": "folds",
-        "refit_epochs": 0,
     }
     assert model.workdir.config == dataclasses.replace(TINY, **changed)
     # From scratch, a first epoch would be like the earlier run's.

@@ -36,7 +36,7 @@ def test_a_warm_start_keeps_what_was_learned_and_validates_on_new_trips_only(
     )
     assert (warm_start_config(one_fold.workdir).epochs, warm_start_config(model.workdir)) == (
         TINY.epochs // 4,
-        dataclasses.replace(still, schedule="constant", split="folds", refit_epochs=0),
+        dataclasses.replace(still, schedule="constant", split="folds"),
     )
     assert model.largest_k == one_fold.largest_k + 1
     assert model.items().loc["Atlantis", "stays"] == 30

@@ -82,7 +82,7 @@ def read_description(path: Path, kind: RunKind | None = None) -> Description:
 
 
 def _from_format_1(description: Description) -> Description:
-    """Format 2 adds how the training data was read, its files, more roles and settings."""
+    """Format 2 adds how the training data was read, its files, more roles and a setting."""
     reading = {"formats": {}, "roles": {}, "ignored": [], "as_format_1": True}
     if description["kind"] == "hotels":
         return {**description, "reading": reading, "catalog_reading": reading, "sources": []}
@@ -97,7 +97,7 @@ def _from_format_1(description: Description) -> Description:
     return {
         **description,
         "schema": schema,
-        "config": config | {"missing_rate": 0.0, "refit_epochs": 0},
+        "config": config | {"missing_rate": 0.0},
         "features": features | {"implied": [features["region"]] if features["region"] else []},
         "reading": reading,
         "sources": [],

@@ -24,7 +24,7 @@ from jaxtrip.trips.training.device_plan import choose_blocking, folds_per_device
 from jaxtrip.trips.training.step import FoldConstants, TrainState, TrainStep
 from jaxtrip.trips.training.warm_start import WarmStart
 
-_REFIT_RATE_FACTOR = 0.5
+_REFIT_RATE_FACTOR = 0.25
 """Of the learning rate, for a refit that goes on from a fold's weights."""
 
 
@@ -77,7 +77,7 @@ class CrossValidator:
         epochs, _, rate = training_sizes(self.model.config)
         if params is not None:
             epochs, rate = (
-                self.model.config.refit_epochs or 1,
+                self.model.config.refit_epochs,
                 rate * _REFIT_RATE_FACTOR,
             )
         self._folds = folds

@@ -78,10 +78,7 @@ def warm_start_config(earlier: Workdir) -> Config:
         return earlier.config
     epochs, _, learning_rate = training_sizes(earlier.config)
     return dataclasses.replace(
-        earlier.config,
-        epochs=math.ceil(epochs / 4),
-        learning_rate=learning_rate / 3,
-        refit_epochs=None,
+        earlier.config, epochs=math.ceil(epochs / 4), learning_rate=learning_rate / 3
     )
 
 
