@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import shutil
+import statistics
 import tempfile
 import time
 from multiprocessing.connection import Connection
@@ -96,15 +97,15 @@ def race(names: list[str], folder: Path, turns: int) -> Rows:
 
 
 def summarise(name: str, replies: list[Reply]) -> dict[str, float]:
-    """One contender's figures. Its first turn does not count towards its speed."""
+    """One contender's figures. Its speed is the median turn's, since PyTorch may compile again."""
     warm_up, *timed = replies
-    targets = sum(reply.turn.targets for reply in timed)
-    seconds = sum(reply.turn.seconds for reply in timed)
+    speeds = [reply.turn.targets / reply.turn.seconds for reply in timed]
     return {
         "reading_seconds": warm_up.reading_seconds,
         "compile_seconds": warm_up.turn.seconds if name in COMPILED else 0,
         "peak_gigabytes": timed[-1].peak_gigabytes,
-        "targets_per_second": targets / seconds,
+        "targets_per_second": statistics.median(speeds),
+        "fastest_turn": max(speeds),
     }
 
 
@@ -136,7 +137,7 @@ def plot(rows: Rows, path: Path) -> None:
     figure, axes = plt.subplots(figsize=(7.5, 3.2), layout="constrained")
     speeds = [row["targets_per_second"] for row in rows.values()]
     bars = axes.barh(list(rows), speeds, color=[colours.get(name, "#1f6fb2") for name in rows])
-    axes.bar_label(bars, [f"{row['against_fastest']:.1f}x" for row in rows.values()], padding=3)
+    axes.bar_label(bars, [f"{row['against_fastest']:.2f}x" for row in rows.values()], padding=3)
     axes.set(xlabel="training targets per second (generated data)", xlim=(0, 1.1 * max(speeds)))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
@@ -183,7 +184,7 @@ if __name__ == "__main__":
     flags.DEFINE_bool("json", False, "Print the figures as JSON.")
     flags.DEFINE_string("plot", None, "Where to save a chart.")
     flags.DEFINE_float("scale", 1.0, "The size of the data, where 1 is the challenge's.")
-    flags.DEFINE_integer("turns", 6, "The timed turns of each contender.", lower_bound=1)
+    flags.DEFINE_integer("turns", 7, "The timed turns of each contender.", lower_bound=1)
     flags.DEFINE_bool("tuned", True, "Also race a tuned PyTorch, which needs a C++ compiler.")
     flags.DEFINE_integer(
         "ensemble_epochs",
