@@ -141,7 +141,7 @@ def traveller_ranks(
     if histories is not None:
         baselines["user_history"] = lambda some: user_history(histories, some, counts.item_count)
     if places is not None and places.points is not None:
-        last = np.append(items, UNKNOWN)
+        last = np.append(items, np.int32(UNKNOWN))
         baselines["nearest"] = lambda some: nearest(places, last[some.last], k)
     is_offered = offered_with(places, counts.stays)
     chunks = list(row_blocks(np.full(len(targets), 1000)))

@@ -125,7 +125,7 @@ def _at_candidates(stacked: csr_array, items: np.ndarray) -> np.ndarray:
     """[layer, prefix, candidate]: the values of stacked [prefix, item] matrices at the `items`."""
     prefixes, count = items.shape
     # A table from each prefix and item to its place in the list, or to a spare place after it.
-    distinct, renumbered = np.unique(np.append(items, UNKNOWN), return_inverse=True)
+    distinct, renumbered = np.unique(np.append(items, np.int32(UNKNOWN)), return_inverse=True)
     column_of = np.zeros(stacked.shape[1], np.int32)
     column_of[distinct] = np.arange(len(distinct))
     places = np.full((prefixes, len(distinct)), count, np.min_scalar_type(count))

@@ -20,7 +20,12 @@ from jaxtrip.trips.model.examples import position_weights
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.model.loss import sample_size
 from jaxtrip.trips.model.weights import FieldCounts, Params
-from jaxtrip.trips.training.device_plan import choose_blocking, folds_per_device, is_long
+from jaxtrip.trips.training.device_plan import (
+    choose_blocking,
+    folds_per_device,
+    is_long,
+    within_memory,
+)
 from jaxtrip.trips.training.step import FoldConstants, TrainState, TrainStep
 from jaxtrip.trips.training.warm_start import WarmStart
 
@@ -53,7 +58,8 @@ class CrossValidator:
             stays.starts, stays.lengths - 1, dataset.folds, config, shaped_for, repeated_fold
         )
         shapes, device = self.batcher.shapes, devices[0]
-        self.blocking = keep_blocking(lambda: choose_blocking(self.model, shapes, device))
+        chosen = keep_blocking(lambda: choose_blocking(self.model, shapes, device))
+        self.blocking = within_memory(chosen, device)
         per_device = folds_per_device(self.model, shapes, self.blocking, device)
         self.grid = FoldGrid.for_folds(fold_count, devices, per_device)
         self._step = TrainStep(self.model, self.blocking)
@@ -76,10 +82,7 @@ class CrossValidator:
         """
         epochs, _, rate = training_sizes(self.model.config)
         if params is not None:
-            epochs, rate = (
-                self.model.config.refit_epochs,
-                rate * _REFIT_RATE_FACTOR,
-            )
+            epochs, rate = self.model.config.refit_epochs, rate * _REFIT_RATE_FACTOR
         self._folds = folds
         self._constants = self.grid.stack([self._constants_of(n, epochs, rate) for n in folds])
         with phase("compiling"):

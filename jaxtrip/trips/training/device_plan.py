@@ -67,6 +67,11 @@ def choose_blocking(
         return candidates[fastest(question, names, prepare, device)]
 
 
+def within_memory(blocking: Blocking, device: jax.Device) -> Blocking:
+    """For a run that resumes on a smaller device. What is not kept is recomputed to the same."""
+    return dataclasses.replace(blocking, kept_bytes=min(blocking.kept_bytes, _budget(device) // 2))
+
+
 def folds_per_device(
     model: ManyToManyRNN, shapes: Sequence[BatchShape], blocking: Blocking, device: jax.Device
 ) -> int:
