@@ -118,12 +118,13 @@ def test_the_peers_protocol_gives_the_ranks_of_evaluate():
 def test_a_contenders_warm_up_does_not_count_towards_its_speed(monkeypatch):
     monkeypatch.syspath_prepend(Path(results.__file__).parent)  # As when it is run as a file.
     speed = importlib.import_module("speed")
-    turns = [(0, 9.0), (100, 1.0), (500, 2.0)]
+    turns = [(0, 9.0), (100, 50.0), (400, 2.0), (500, 2.0)]  # The second compiled again.
     replies = [speed.Reply(speed.contenders.Turn(*turn), 0.5, n) for n, turn in enumerate(turns)]
     assert speed.summarise("jaxtrip", replies) == {
         "reading_seconds": 0.5,
         "compile_seconds": 9.0,
-        "peak_gigabytes": 2,
+        "peak_gigabytes": 3,
         "targets_per_second": 200,
+        "fastest_turn": 250,
     }
     assert speed.summarise("pytorch", replies)["compile_seconds"] == 0
