@@ -1,9 +1,16 @@
 import asyncio
+import concurrent.futures
 import threading
 
 import pytest
 
 from jaxtrip.serving.together import Together
+
+
+def run(coroutine):
+    """In a thread, since Playwright may have left a loop running in this one."""
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 def ask_all(together, reads, go_on):
@@ -13,7 +20,7 @@ def ask_all(together, reads, go_on):
         go_on.set()
         return await asyncio.gather(*asked, return_exceptions=True)
 
-    return asyncio.run(ask())
+    return run(ask())
 
 
 def test_those_that_wait_are_answered_together_and_a_bad_one_fails_alone():
@@ -33,5 +40,5 @@ def test_those_that_wait_are_answered_together_and_a_bad_one_fails_alone():
 def test_a_failure_in_answering_reaches_the_caller_and_the_next_one_is_served():
     together = Together(lambda questions: [1 / question for question in questions], most=3)
     with pytest.raises(ZeroDivisionError):
-        asyncio.run(together.ask(lambda: 0))
-    assert asyncio.run(together.ask(lambda: 4)) == 0.25
+        run(together.ask(lambda: 0))
+    assert run(together.ask(lambda: 4)) == 0.25
