@@ -158,7 +158,6 @@ def print_table(rows: Rows) -> None:
 
 def main() -> None:
     """Generates the data, runs the race, and prints the result."""
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The processes share the device.
     names = [name for name in CONTENDERS if FLAGS.tuned or name not in (TUNED, TUNED_SAMPLED)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -3,7 +3,12 @@
 `train` and `Recommender` answer "where next?", and `hotels` answers "where to stay?".
 """
 
+import os
+
 import lazy_loader
+
+# Otherwise JAX takes three quarters of a GPU when it starts, and a server leaves no room to train.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __version__ = "0.2.0"
 

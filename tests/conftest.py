@@ -4,11 +4,12 @@ import shutil
 import tempfile
 
 # Before JAX starts: four virtual devices for pmap, and no writes to the user's cache.
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 # The models here are tiny, so the time goes into compiling them. These two cut it to a third.
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if os.environ["JAX_PLATFORMS"] == "cpu":
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # An unknown flag would abort.
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 _cache = tempfile.TemporaryDirectory(prefix="jaxtrip-tests-")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip import Config
-from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.model.examples import make_examples
 from jaxtrip.trips.model.extensions import build_model
@@ -70,7 +70,7 @@ def random_model(dataset, config, seed=0):
     return model, jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.25, x.shape), "f"), shapes)
 
 
-def batch_of(rows, final_only=False):
+def batch_of(rows, final_only=False, padding=0):
     """A batch from rows of (first stay, number of targets) pairs."""
     shape = max(sum(count for _, count in row) for row in rows), len(rows)
     current, position, scored = np.full(shape, -1), np.zeros(shape, int), np.zeros(shape, bool)
@@ -82,7 +82,8 @@ def batch_of(rows, final_only=False):
             scored[top + (count - 1) * final_only : top + count, column] = True
             top += count
     following = np.where(current < 0, -1, current + 1)
-    return Batch(current, following, position, np.flatnonzero(scored))
+    slots = np.argsort(~scored.ravel(), kind="stable")[: scored.sum() + padding]
+    return Batch(current, following, position, slots, scored.ravel()[slots])
 
 
 def first_trips(dataset, count):
@@ -96,12 +97,14 @@ def examples_of(model, dataset, batch, codes=None, key=None, fold=NO_FOLD):
     return make_examples(model, counts, jnp.ones(64), codes, batch, key)
 
 
-def summed_loss_and_gradient(model, params, dataset, batch, negatives=None):
-    """By the loss that training uses, in blocks of 32 cities."""
+def summed_loss_and_gradient(model, params, dataset, batch, negatives=None, plan=None):
+    """By the loss that training uses, by default in blocks of 32 cities."""
     negatives = negatives or Negatives(offered_items(dataset.counts(NO_FOLD)).astype("f"))
     examples = examples_of(model, dataset, batch)
-    function = jax.jit(jax.value_and_grad(loss), static_argnums=(1, 4))
-    return function(params, model, examples, negatives, Blocking(32), None)
+    function = jax.jit(jax.value_and_grad(loss), static_argnums=1)
+    return function(
+        params, model.clone(plan=plan or Plan(block_items=32)), examples, negatives, None
+    )
 
 
 def assert_trees_close(actual, expected, **tolerance):

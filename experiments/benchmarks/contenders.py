@@ -27,23 +27,31 @@ class Turn(NamedTuple):
     seconds: float
 
 
-def jaxtrip_turns(dataset: Dataset, config: Config) -> Iterator[Turn]:
+def jaxtrip_turns(dataset: Dataset, config: Config, folds: int = 1) -> Iterator[Turn]:
     """The trainer's dispatches, in the trainer's order, making the batches as it goes."""
     import jax
 
+    from jaxtrip.core.runs.accelerators import is_accelerator
     from jaxtrip.trips.training.crossval import CrossValidator
 
     started = time.perf_counter()
-    validator = CrossValidator(dataset, config, 1, jax.local_devices()[:1])
+    validator = CrossValidator(dataset, config, folds, jax.local_devices()[:1])
+    validator.start(range(validator.grid.size))
+    yield Turn(0, time.perf_counter() - started)
+    if is_accelerator():  # There a whole epoch takes a second or two.
+        lengths = map(validator.batcher.training_lengths, range(validator.grid.size))
+        targets = sum(int(of_fold.sum()) for of_fold in lengths)
+        for epoch in itertools.count(1):
+            started = time.perf_counter()
+            validator.run_epoch(epoch, lambda steps: None)
+            yield Turn(targets, time.perf_counter() - started)
     epochs = (validator.batcher.epoch(FOLD, epoch) for epoch in itertools.count(1))
     stacks = itertools.chain.from_iterable(epochs)
-    validator.start([FOLD])
-    yield Turn(0, time.perf_counter() - started)
     while True:
         started, targets = time.perf_counter(), 0
         for batch, count in itertools.islice(stacks, len(validator.batcher.shapes)):
-            validator.dispatch([batch], count)
-            targets += int((batch.scored[:count] >= 0).sum())
+            validator.dispatch(validator.grid.stack([batch]), count)
+            targets += int(batch.is_scored[:count].sum())
         validator.wait(epoch=1)
         yield Turn(targets, time.perf_counter() - started)
 
@@ -53,13 +61,15 @@ def pytorch_turns(
 ) -> Iterator[Turn]:
     """The paper's recipe. `tuned` adds bfloat16, fused AdamW and a compiled decoder.
 
-    With `negatives`, the softmax is over as many cities, drawn and weighted as jaxtrip does.
+    On a GPU it also replays each whole step as a CUDA graph, and a turn is an epoch. With
+    `negatives`, the softmax is over as many cities, drawn and weighted as jaxtrip does.
     """
     import torch
 
-    from .torch_reference import PaperModel, exact_loss, pad_trips, sampled_loss
+    from .torch_reference import PaperModel, exact_loss, graphed, pad_trips, sampled_loss
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
+    has_graphs = tuned and device == "cuda"
     starts, lengths = dataset.stays.starts, dataset.stays.lengths
     trained = np.flatnonzero(dataset.folds != FOLD)
     by_length = trained[np.argsort(lengths[trained], kind="stable")]
@@ -67,45 +77,57 @@ def pytorch_turns(
         pad_trips(dataset.codes, starts[trips], lengths[trips]).to(device)
         for trips in np.split(by_length, range(PAPER_BATCH_SIZE, len(by_length), PAPER_BATCH_SIZE))
     ]
-    model = PaperModel(dataset.sizes).to(device)
+    sizes = list(dataset.sizes)
+    if has_graphs:
+        sizes[0] += -sizes[0] % 128  # Whole tiles, for the tensor cores.
+    model = PaperModel(sizes).to(device)
     cities = model.tables["item"]
-    cities.sparse = bool(negatives)
-    dense = [param for param in model.parameters() if not (negatives and param is cities.weight)]
+    cities.sparse = bool(negatives) and not has_graphs  # A graph cannot hold a sparse update.
+    dense = [p for p in model.parameters() if not (cities.sparse and p is cities.weight)]
     fused = True if tuned else None  # False would also turn off PyTorch's default fast path.
-    optimisers = [torch.optim.AdamW(dense, 1e-3, weight_decay=0.01, fused=fused)]
+    adamw = torch.optim.AdamW(dense, 1e-3, weight_decay=0.01, fused=fused, capturable=has_graphs)
+    optimisers = (
+        [adamw, torch.optim.SparseAdam([cities.weight], 1e-3)] if cities.sparse else [adamw]
+    )
     loss_of = sampled_loss if negatives else exact_loss
     if tuned:
-        loss_of = torch.compile(loss_of, dynamic=True, mode="reduce-overhead")
+        loss_of = torch.compile(loss_of, dynamic=True)
     if negatives:
-        optimisers.append(torch.optim.SparseAdam([cities.weight], 1e-3))
         edges = Proposal.of_counts(dataset.counts(FOLD)[ITEM], negatives).edges
         edges, spacing = torch.tensor(edges.astype(np.int64), device=device), 2**31 // negatives
 
     def decode(states: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         if not negatives:
             return loss_of(states, targets, cities.weight)
-        points = torch.arange(negatives, device=device) * spacing + torch.randint(spacing, ())
+        offset = torch.randint(spacing, (), device=device)
+        points = torch.arange(negatives, device=device) * spacing + offset
         items = torch.searchsorted(edges, points, right=True).clamp(max=len(edges) - 1) - 1
         weights = spacing / (edges[items + 1] - edges[items]).clamp(min=1)
         return loss_of(states, targets, cities(torch.cat([items, targets])), items, weights)
 
     # On a CPU, the exact model was faster with its recurrence left in float32.
     rounds_states = tuned and (device != "cpu" or negatives > 0)
+
+    def step(stays: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=rounds_states):
+            states = model.states(stays).flatten(0, 1)
+        with torch.autocast(device, torch.bfloat16, enabled=tuned):
+            loss = decode(states, stays[1:, :, 0].flatten())
+        model.zero_grad()
+        loss.backward()
+        for optimiser in optimisers:
+            optimiser.step()
+        return loss.detach()
+
+    run = graphed(step) if has_graphs else step
     # Each turn takes an even spread of the sorted batches, so it has an epoch's mix of lengths.
-    stride = max(len(batches) // batches_per_turn, 1)
+    stride = max(len(batches) // batches_per_turn, 1) if device == "cpu" else 1
     for offset in itertools.cycle(np.random.default_rng(0).permutation(stride)):
         chosen = batches[offset::stride]
         started = time.perf_counter()
         for stays in chosen:
-            with torch.autocast(device, torch.bfloat16, enabled=rounds_states):
-                states = model.states(stays).flatten(0, 1)
-            with torch.autocast(device, torch.bfloat16, enabled=tuned):
-                loss = decode(states, stays[1:, :, 0].flatten())
-            model.zero_grad()
-            loss.backward()
-            for optimiser in optimisers:
-                optimiser.step()
-        loss.item()  # Waits for the device.
+            loss = run(stays)
+        assert loss.isfinite()  # It waits for the device.
         seconds = time.perf_counter() - started
         yield Turn(sum(int((stays[1:, :, 0] > 0).sum()) for stays in chosen), seconds)
 

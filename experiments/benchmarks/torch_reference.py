@@ -1,6 +1,6 @@
 """The paper's model in plain PyTorch: the parity test's oracle and the benchmark's baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -98,3 +98,23 @@ def pad_trips(codes: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tor
     steps = np.arange(lengths.max())[:, None]
     rows = np.where(steps < lengths, starts + steps, -1)
     return torch.from_numpy(codes[rows].astype(np.int64))
+
+
+def graphed(step: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Records a CUDA graph of the step for each shape of batch, and replays it after that."""
+    recorded, stream = {}, torch.cuda.Stream()
+
+    def replay(stays: torch.Tensor) -> torch.Tensor:
+        if stays.shape not in recorded:
+            graph, inputs = torch.cuda.CUDAGraph(), stays.clone()
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):  # Libraries must set themselves up before the record.
+                step(inputs)
+            with torch.cuda.graph(graph, stream=stream):
+                recorded[stays.shape] = graph, inputs, step(inputs)
+        graph, inputs, loss = recorded[stays.shape]
+        inputs.copy_(stays)
+        graph.replay()
+        return loss
+
+    return replay

@@ -15,7 +15,7 @@ from jaxtrip.core.files import PathLike
 from jaxtrip.core.memory import release_memory
 from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log, log_to_file, phase, report_count
-from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
 from jaxtrip.core.runs.locks import lock
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.tensorboard import write_scalars

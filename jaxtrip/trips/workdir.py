@@ -14,7 +14,7 @@ from jaxtyping import PyTree
 
 from jaxtrip.core.errors import DamageError
 from jaxtrip.core.files import PathLike, atomic_write
-from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.progress import log
 from jaxtrip.core.runs import checkpoints, locks, workdir
 from jaxtrip.core.runs.arrays import read_arrays, write_arrays
@@ -40,7 +40,7 @@ from jaxtrip.trips.reranking.pruned import PrunedCounts
 _VOCABULARIES, _STAY_TABLE, _TRACE = "vocabularies.json", "routes.npz", "trace.npz"
 _PLACES, _FORMAT_1_HASHES = "places.parquet", "targets.npz"
 _FOLDS, _CURVE, _OUT_OF_FOLD, _COUNTS = "folds", "curve.csv", "out_of_fold.csv", "counts.npz"
-_BLOCKING = "plan.json"
+_PLANS = "plan.json"
 _REMEDY = ". Run the same training command again to mend it"
 
 
@@ -149,7 +149,7 @@ class Workdir:
                     _TRACE,
                     _PLACES,
                     _FORMAT_1_HASHES,
-                    _BLOCKING,
+                    _PLANS,
                     _FOLDS,
                 ),
                 compare=lambda _: cls.open(path)._differences(run),
@@ -218,15 +218,17 @@ class Workdir:
         """Keeps them, so that no load has to count again."""
         write_arrays(self.folder(fold) / _COUNTS, counts.to_stored())
 
-    def keep_blocking(self, choose: Callable[[], Blocking]) -> Blocking:
-        """The one that the run began with, so that a resumed run is the same run."""
+    def keep_plan(self, hardware: str, choose: Callable[[], Plan]) -> Plan:
+        """The one that the run began with on such hardware, so that it resumes as the same run."""
         with locks.lock(self.path, None):
-            with contextlib.suppress(DamageError), reporting_damage(self.path / _BLOCKING) as file:
-                return Blocking(**json.loads(file.read_bytes()))
-            blocking = choose()
-            with atomic_write(self.path / _BLOCKING) as scratch:
-                scratch.write_text(json.dumps(dataclasses.asdict(blocking)) + "\n")
-            return blocking
+            plans = {}
+            with contextlib.suppress(DamageError), reporting_damage(self.path / _PLANS) as file:
+                plans = {name: Plan(**plan) for name, plan in json.loads(file.read_bytes()).items()}
+            if hardware not in plans:
+                plans[hardware] = choose()
+                with atomic_write(self.path / _PLANS) as scratch:
+                    scratch.write_text(json.dumps(plans, default=dataclasses.asdict) + "\n")
+            return plans[hardware]
 
     def epochs_done(self, fold: int | Refit) -> int:
         """The last epoch that was saved, or 0."""
@@ -257,7 +259,7 @@ class Workdir:
 
     def save(self, fold: int | Refit, parts: Mapping[str, PyTree], curve: pd.DataFrame) -> None:
         """Saves an epoch. The checkpoint goes last: once it is there, so is the curve."""
-        self.save_curve(fold, curve, new_epochs=1)
+        self.save_curve(fold, curve, new_epochs=len(curve) - self.epochs_done(fold))
         checkpoints.save(self.folder(fold), len(curve), parts)
 
     def save_curve(self, fold: int | Refit, curve: pd.DataFrame, new_epochs: int) -> None:

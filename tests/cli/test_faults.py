@@ -12,7 +12,7 @@ import pytest
 
 import jaxtrip
 from jaxtrip import JaxtripError, hotels
-from jaxtrip.core.runs.devices import warn_if_gpu_unused
+from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
 from jaxtrip.core.runs.locks import lock
 from tests.helpers import TINY, command, flags_of
 

@@ -21,7 +21,7 @@ def batches(batcher, fold, epoch):
 
 
 def targets(batch):
-    return batch.following.ravel()[batch.scored[batch.scored >= 0]]
+    return batch.following.ravel()[batch.slots[batch.is_scored]]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,19 +6,25 @@ import numpy as np
 import pytest
 
 from jaxtrip import Config
-from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.runs.devices import FoldGrid
 from jaxtrip.trips.inputs.batching import BatchShape
 from jaxtrip.trips.inputs.features import PAPER_FEATURES
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.training.crossval import CrossValidator
-from jaxtrip.trips.training.device_plan import choose_blocking, folds_per_device
+from jaxtrip.trips.training.device_plan import choose_plan, folds_per_device, within_memory
 from jaxtrip.trips.training.step import TrainStep
 from tests.helpers import TINY, assert_trees_close
 
 
-def one_epoch(dataset, folds, devices, config=TINY):
-    validator = CrossValidator(dataset, config, len(folds), jax.devices()[:devices])
+def one_epoch(dataset, folds, devices, config=TINY, plan=None):
+    validator = CrossValidator(
+        dataset,
+        config,
+        len(folds),
+        jax.devices()[:devices],
+        keep_plan=lambda _, choose: plan or choose(),
+    )
     assert len(validator.grid.devices) == devices
     validator.start(folds)
     return dict(zip(folds, validator.run_epoch(1, lambda steps: None), strict=True))
@@ -48,7 +54,7 @@ def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(da
     config = dataclasses.replace(TINY, softmax="sampled", negatives=8, tied=False)
     alone = one_epoch(dataset, [3], 1, config)[3]
     assert_trees_close(one_epoch(dataset, [1, 3], 1, config)[3].params, alone.params, atol=2e-3)
-    step = TrainStep(build_model(config, dataset.features, dataset.sizes), Blocking())
+    step = TrainStep(build_model(config, dataset.features, dataset.sizes))
     start = jax.jit(step.initial_state)(3).params["decoder"]
     moved = (alone.params["decoder"] != start).any(axis=1)
     trained_on = dataset.counts(3)["item"][1:] > 0
@@ -60,13 +66,26 @@ def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(da
     ("gigabytes", "cities", "fewest", "most"),
     [(80, 40_000, 10, 10), (4, 40_000, 1, 5), (16, 2_000_000, 1, 1)],
 )
-def test_the_plan_follows_the_devices_memory(gigabytes, cities, fewest, most):
-    stats = {"bytes_limit": gigabytes << 30, "bytes_in_use": 0}
+def test_the_plan_follows_the_devices_free_memory(monkeypatch, gigabytes, cities, fewest, most):
+    """JAX's own limit is 60 GB, but other programs hold some of the card."""
+    stats = {"bytes_limit": 60 << 30, "bytes_in_use": 0}
     device = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+    monkeypatch.setattr("jaxtrip.core.runs.accelerators._free_on_card", lambda _: gigabytes << 30)
     model = build_model(Config(precision="float32"), PAPER_FEATURES, (cities, *[100] * 9))
     shapes = [BatchShape(12, 88, 1000, 1056)]
-    blocking = choose_blocking(model, shapes, device)
-    assert fewest <= folds_per_device(model, shapes, blocking, device) <= most
+    plan = within_memory(choose_plan(model, shapes, device), device)
+    assert plan.decoder == ("whole" if cities < 100_000 else "blocks")
+    assert fewest <= folds_per_device(model.clone(plan=plan), shapes, device) <= most
+
+
+@pytest.mark.parametrize("softmax", ["exact", "sampled"])
+def test_an_accelerators_plan_takes_the_same_steps(dataset, softmax):
+    config = dataclasses.replace(TINY, softmax=softmax, negatives=32)
+    plan = Plan(decoder="whole", for_accelerator=True, is_unrolled=True)
+    plain, found = (one_epoch(dataset, [3], 1, config, each)[3] for each in (Plan(), plan))
+    assert found.adam.count == plain.adam.count > 1
+    assert_trees_close(found.adam, plain.adam, rtol=1e-2, atol=1e-5)
+    assert found.loss == pytest.approx(plain.loss, rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +108,8 @@ def test_auto_times_a_long_run_once(monkeypatch, tmp_path, batches, seconds, exp
     monkeypatch.setattr("jaxtrip.trips.training.device_plan._CPU_BLOCK_LOGITS", 1 << 12)
     model = build_model(Config(width=4), PAPER_FEATURES, (5000, *[100] * 9))
     for _ in range(2):
-        blocking = choose_blocking(model, [BatchShape(8, 32, batches, 256)], jax.devices()[0])
-        assert (blocking.dtype, blocking.items // 64) == expected
+        plan = choose_plan(model, [BatchShape(8, 32, batches, 256)], jax.devices()[0])
+        assert (plan.dtype, plan.block_items // 64) == expected
     assert len(timed) == (seconds is not None)
     for plain, *others in timed:
         for other in others:

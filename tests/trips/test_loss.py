@@ -1,15 +1,16 @@
 """The blocked and the sampled loss against the plain cross-entropy of the module's own logits."""
 
+import itertools
+
 import jax
 import numpy as np
 import optax
 import pytest
 
 from jaxtrip import Config
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.sampling import Proposal
-from jaxtrip.core.numerics.softmax import Blocking
 from jaxtrip.trips.inputs.dataset import load_dataset
-from jaxtrip.trips.inputs.packing import EMPTY
 from jaxtrip.trips.model.loss import Negatives, loss
 from tests.helpers import (
     NO_FOLD,
@@ -25,8 +26,9 @@ from tests.helpers import (
 
 def padded_batch(dataset):
     trips = first_trips(dataset, 12)
-    batch = batch_of([trips[:5], trips[5:]])
-    return batch._replace(scored=np.append(batch.scored, EMPTY))
+    batch = batch_of([trips[:5], trips[5:]], padding=1)
+    assert not batch.is_scored[-1]
+    return batch
 
 
 def plain_loss(params, model, examples):
@@ -48,8 +50,10 @@ def test_both_fast_decoders_give_the_plain_loss_and_gradient(dataset, preset, to
     batch = padded_batch(dataset)
     plain = jax.jit(jax.value_and_grad(plain_loss), static_argnums=1)
     expected = plain(params, model, examples_of(model, dataset, batch))
-    for negatives in (None, draw(dataset, dataset.sizes[0], jax.random.key(0))):
-        found = summed_loss_and_gradient(model, params, dataset, batch, negatives)
+    samples = None, draw(dataset, dataset.sizes[0], jax.random.key(0))
+    plans = None, Plan(decoder="whole", for_accelerator=True)
+    for negatives, plan in itertools.product(samples, plans):
+        found = summed_loss_and_gradient(model, params, dataset, batch, negatives, plan)
         assert_trees_close(found, expected, rtol=tolerance, atol=tolerance)
 
 
@@ -58,7 +62,7 @@ def test_a_small_sample_gives_the_plain_loss_on_average(dataset):
     examples = examples_of(model, dataset, padded_batch(dataset))
 
     def sampled(key):
-        return loss(params, model, examples, draw(dataset, 32, key), Blocking(), None)
+        return loss(params, model, examples, draw(dataset, 32, key), None)
 
     losses = jax.jit(jax.vmap(sampled))(jax.random.split(jax.random.key(0), 300))
     assert losses.std() > 0.01 * losses.mean()

@@ -1,7 +1,7 @@
 """Matrix products whose operands may be rounded to bfloat16, and whose sums are float32.
 
 XLA's fast CPU kernels need the left operand to be contiguous along the summed axis. JAX's own
-gradient of a layer's weights is not laid out so, and takes three times as long.
+gradient of a layer's weights is not laid out so, and is much slower.
 """
 
 import functools
@@ -15,10 +15,18 @@ from jaxtyping import Array, Float
 Precision = Literal["float32", "bfloat16"]
 
 
-def product(left: Array, right: Array, precision: Precision) -> Array:
-    """left @ right, with both rounded to `precision`."""
+def product(
+    left: Array, right: Array, precision: Precision, result: Precision = "float32"
+) -> Array:
+    """left @ right, with both rounded to `precision`. A GPU does not round float32 to TF32."""
     left, right = left.astype(precision), right.astype(precision)
-    return jnp.matmul(left, right, preferred_element_type=jnp.float32)
+    return jnp.matmul(left, right, precision="highest", preferred_element_type=result)
+
+
+def padded(rows: Array, multiple: int, fill: float = 0) -> Array:
+    """With rows added, up to the next multiple."""
+    widths = [(0, -len(rows) % multiple)] + [(0, 0)] * (rows.ndim - 1)
+    return jnp.pad(rows, widths, constant_values=fill)
 
 
 def transposed(matrix: Array, precision: Precision) -> Array:

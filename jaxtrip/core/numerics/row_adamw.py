@@ -45,8 +45,10 @@ def update(
     moved = decayed - learning_rate * direction
     # All reads come before any write, or XLA would copy the tables to keep them apart.
     moved, nu, rows = lax.optimization_barrier((moved, nu, rows))
-    new_state = RowAdamState(
-        nu=state.nu.at[rows].set(nu, mode="drop"),
-        visited=state.visited.at[rows].set(step, mode="drop"),
+
+    def with_rows(array: Array, values: Array) -> Array:
+        return array.at[rows].set(values, mode="drop", unique_indices=True)
+
+    return with_rows(table, moved), RowAdamState(
+        with_rows(state.nu, nu), with_rows(state.visited, step)
     )
-    return table.at[rows].set(moved, mode="drop"), new_state

@@ -39,5 +39,6 @@ class Proposal(NamedTuple):
         spacing, edges = _LINE_LENGTH // size, jnp.asarray(self.edges)
         offset = jax.random.randint(key, (), 0, spacing).astype(jnp.uint32)
         points = jnp.arange(size, dtype=jnp.uint32) * spacing + offset
-        items = jnp.minimum(jnp.searchsorted(edges, points, side="right"), len(edges) - 1) - 1
+        after = jnp.searchsorted(edges, points, side="right", method="scan_unrolled")
+        items = jnp.minimum(after, len(edges) - 1) - 1
         return items, jnp.where(points < edges[-1], spacing / (edges[items + 1] - edges[items]), 0)

@@ -13,15 +13,20 @@ GROUP = 32
 """Rows of scores whose length is a multiple of this need no copy to be cut into groups."""
 _CACHED_SCORES, _MAX_SCORES = 5 << 20, 32 << 20
 _MIN_EFFICIENT_CHUNK, _MAX_CHUNK = 32, 256
+_MAX_ACCELERATOR_CHUNK, _MAX_ACCELERATOR_SCORES = 2048, 128 << 20
 
 
-def query_chunk_size(items: int) -> int:
+def query_chunk_size(items: int, for_accelerator: bool = False) -> int:
     """How many queries to score at once against a catalogue of `items`.
 
-    Their scores stay in cache if the catalogue allows, and otherwise within 128 MB.
+    Their scores stay in a CPU's cache if the catalogue allows, and otherwise within 128 MB. An
+    accelerator takes up to 512 MB, since each dispatch costs it as much as a small chunk.
     """
     preferred = min(max(_CACHED_SCORES // items, _MIN_EFFICIENT_CHUNK), _MAX_CHUNK)
-    return 1 << (max(min(preferred, _MAX_SCORES // items), 1).bit_length() - 1)
+    size = min(preferred, _MAX_SCORES // items)
+    if for_accelerator:
+        size = min(_MAX_ACCELERATOR_CHUNK, _MAX_ACCELERATOR_SCORES // items)
+    return 1 << (max(size, 1).bit_length() - 1)
 
 
 def largest(
@@ -36,15 +41,11 @@ def largest(
     groups = padded.reshape(queries, -1, GROUP)
     best_groups = jnp.sort(largest(groups.max(axis=2), k)[1], axis=1)
     flat = (best_groups + groups.shape[1] * jnp.arange(queries)[:, None]).ravel()
-    chosen = (
-        groups.reshape(-1, GROUP)
-        .at[flat]
-        .get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    of_best = groups.reshape(-1, GROUP).at[flat]
+    chosen = of_best.get(mode="promise_in_bounds", wrap_negative_indices=False)
     values, places = largest(chosen.reshape(queries, -1), k)
-    return values, GROUP * jnp.take_along_axis(
-        best_groups, places // GROUP, axis=1
-    ) + places % GROUP
+    group_of_best = jnp.take_along_axis(best_groups, places // GROUP, axis=1)
+    return values, GROUP * group_of_best + places % GROUP
 
 
 def top_k(

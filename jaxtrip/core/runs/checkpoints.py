@@ -47,11 +47,12 @@ def saved_epochs(folder: Path) -> list[int]:
 
 def save(folder: Path, epoch: int, parts: Mapping[str, PyTree]) -> None:
     """Saves named trees of arrays, then deletes the checkpoints that are no longer needed."""
+    parts = jax.device_get(dict(parts))
     checksums = {name: _checksum(part) for name, part in parts.items()}
     path = _path(folder, epoch)
     try:
         with _one_at_a_time, _without_repeated_errors(path):
-            _checkpointer().save(path, dict(parts), custom_metadata=checksums)
+            _checkpointer().save(path, parts, custom_metadata=checksums)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         raise JaxtripError(f"cannot save {path}: {_cause(error)}") from error
     for old in saved_epochs(folder)[:-_KEPT]:

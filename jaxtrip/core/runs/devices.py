@@ -5,7 +5,6 @@ import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,7 +12,8 @@ import numpy as np
 import platformdirs
 from jaxtyping import PyTree
 
-from jaxtrip.core.progress import log
+from jaxtrip.core.numerics.repeatable import REPEATABLE, without_tf32
+from jaxtrip.core.runs.accelerators import is_accelerator
 
 _AXIS = "device"
 """pmap and its inputs share this name. Otherwise its outputs would make it compile again."""
@@ -38,37 +38,20 @@ def compilation_cache() -> Iterator[None]:
         yield
 
 
-def warn_if_gpu_unused(driver: Path = Path("/dev/nvidiactl")) -> None:
-    """Warns if there is an NVIDIA driver but JAX runs on the CPU, unless JAX_PLATFORMS chose it."""
-    if (
-        driver.exists()
-        and not jax.config.values["jax_platforms"]
-        and jax.default_backend() == "cpu"
-    ):
-        log.warning(
-            "This machine has an NVIDIA GPU, but JAX is running on the CPU. "
-            'To use the GPU, run: pip install "jax[cuda12]"'
-        )
-
-
 def compiler_options(device: jax.Device, is_brief: bool = False) -> dict[str, Any]:
     """For a training step. On a CPU, XLA would use only half of AVX-512's width.
 
     LLVM's higher levels of optimisation gain nothing. JAX 0.10 also has an older generator of code,
     which compiles in half the time and runs a tenth slower: that suits a program that `is_brief`.
     """
-    if device.platform != "cpu" or jax.config.values["jax_disable_most_optimizations"]:
+    if is_accelerator(device):
+        return dict(REPEATABLE)
+    if jax.config.values["jax_disable_most_optimizations"]:
         return {}
     options = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
     if is_brief and jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
     return options
-
-
-def free_bytes(device: jax.Device) -> int | None:
-    """An accelerator's unused memory. A CPU does not report any."""
-    stats = device.memory_stats()
-    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +90,7 @@ class FoldGrid:
             return jax.tree.map(lambda x: x[None], function(state, per_fold, shared))
 
         over_folds = jax.vmap(function, (0, 0, None)) if self.per_device > 1 else single_fold
-        mapped = jax.pmap(over_folds, _AXIS, devices=self.devices, donate_argnums=0)
+        mapped = jax.pmap(without_tf32(over_folds), _AXIS, devices=self.devices, donate_argnums=0)
         return mapped.lower(*arguments).compile(compiler_options(self.devices[0], is_brief))
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
@@ -124,10 +107,19 @@ class FoldGrid:
         return self._put(jax.tree.map(lambda x: np.broadcast_to(x, (copies, *np.shape(x))), tree))
 
     def unstack(self, tree: PyTree, count: int) -> list[PyTree]:
-        """The first `count` folds' trees, as NumPy copies that outlive a donation."""
-        flat = jax.tree.map(lambda x: np.array(x).reshape(self.size, *x.shape[2:]), tree)
-        return [jax.tree.map(lambda x, fold=fold: x[fold, ...], flat) for fold in range(count)]
+        """The first `count` folds' trees, each on its device, as copies that outlive a donation."""
+        on_devices = [
+            jax.tree.map(lambda x, index=index: x.addressable_data(index), tree)
+            for index in range(len(self.devices))
+        ]
+        places = (divmod(fold, self.per_device) for fold in range(count))
+        return [_copy_of_fold(on_devices[device], place) for device, place in places]
 
     def _put(self, tree: PyTree) -> PyTree:
         mesh = jax.sharding.Mesh(np.array(self.devices), _AXIS)
         return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(_AXIS)))
+
+
+@jax.jit
+def _copy_of_fold(on_device: PyTree, place: int) -> PyTree:
+    return jax.tree.map(lambda x: x[0, place], on_device)

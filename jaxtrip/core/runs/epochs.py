@@ -1,6 +1,7 @@
 """The epoch loop of trips and hotels: train, save, report."""
 
 import concurrent.futures
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from numpy.typing import ArrayLike
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import Progress
 
+SECONDS_BETWEEN_SAVES = 30.0
+_SHARE_SAVING = 0.1
+
 
 class EpochResult(NamedTuple):
     """What one epoch of training hands to the loop."""
@@ -20,44 +24,69 @@ class EpochResult(NamedTuple):
     """Writes the epoch's checkpoint. It is None for a run that is kept only in memory."""
 
 
+class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
+    """Saves while the next epochs train: a tenth of the time at most, but every half minute.
+
+    The latest epoch is saved at the end of the block, even after an error or Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self._thread = concurrent.futures.ThreadPoolExecutor(max_workers=1)
+        self._under_way: concurrent.futures.Future[None] | None = None
+        self._unsaved: Callable[[], None] | None = None
+        self._due = 0.0
+
+    def __call__(self, save: Callable[[], None]) -> bool:
+        """Takes an epoch's `save`, which must not read arrays that the next epoch changes."""
+        self._unsaved = save
+        if time.monotonic() >= self._due:
+            self._wait()
+            self._unsaved, self._due = None, time.monotonic() + SECONDS_BETWEEN_SAVES
+            self._under_way = self._thread.submit(self._timed, save)
+        return True
+
+    def __exit__(self, *_: object) -> None:
+        with self._thread:
+            self._wait()
+        if self._unsaved:
+            self._unsaved()
+
+    def _timed(self, save: Callable[[], None]) -> None:
+        started = time.monotonic()
+        try:
+            save()
+        except BaseException:
+            self._due = 0  # The next epoch's end raises it.
+            raise
+        self._due = min(self._due, started + (time.monotonic() - started) / _SHARE_SAVING)
+
+    def _wait(self) -> None:
+        if self._under_way:
+            self._under_way.result()
+
+
 def run_epochs(
     train_epoch: Callable[[int], EpochResult],
     epochs: range,
     progress: Progress,
-    *,
+    saver: Callable[[Callable[[], None]], bool],
     label: str = "",
-    seconds_between_saves: float = 0,
-    save_in_background: bool = False,
 ) -> None:
-    """Calls `train_epoch` with each epoch's number, and saves and logs its result when due.
+    """Calls `train_epoch` with each epoch's number.
 
     Args:
         train_epoch: Trains for one epoch.
         epochs: The epochs that remain, counted from 1.
-        progress: Gets one line for each epoch that is saved.
+        progress: Gets the lines about epochs.
+        saver: Calls each epoch's `save` if it is due, and says whether the epoch gets a line.
         label: The start of that line, such as "fold 3".
-        seconds_between_saves: Epochs that end sooner after the last save are not saved.
-        save_in_background: Lets a save overlap the next epoch, so `save` must not read arrays
-            that the next epoch changes. Every save has ended when this function does.
     """
-    prefix, saved_at = f"{label}, " if label else "", time.monotonic()
-    with concurrent.futures.ThreadPoolExecutor(max_workers=1) as background:
-        pending: concurrent.futures.Future[None] | None = None
-        for epoch in epochs:
-            metrics, save = train_epoch(epoch)
-            if save is None or time.monotonic() - saved_at < seconds_between_saves:
-                continue
-            if pending:
-                pending.result()
-            if save_in_background:
-                pending = background.submit(save)
-            else:
-                save()
+    prefix = f"{label}, " if label else ""
+    for epoch in epochs:
+        metrics, save = train_epoch(epoch)
+        if save and saver(save):
             figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
             progress.say(f"{prefix}epoch {epoch}/{epochs[-1]}: {figures}")
-            saved_at = time.monotonic()
-        if pending:
-            pending.result()
 
 
 def require_finite(

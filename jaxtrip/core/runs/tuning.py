@@ -12,6 +12,7 @@ import platformdirs
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import atomic_write
+from jaxtrip.core.threads import in_threads
 
 _ROUNDS = 5
 _MARGIN = 0.95
@@ -21,7 +22,7 @@ _MARGIN = 0.95
 def fastest(
     question: str,
     candidates: Sequence[str],
-    prepare: Callable[[int], Callable[[], object]],
+    prepare: Callable[[int], Callable[[], object] | None],
     device: jax.Device,
 ) -> int:
     """The index of the fastest candidate. It is timed once for each machine and version of JAX.
@@ -29,7 +30,8 @@ def fastest(
     Args:
         question: Names what is computed, and at what size.
         candidates: Their names, the plainest first.
-        prepare: Compiles the candidate of an index, and returns a function that runs it.
+        prepare: Compiles the candidate of an index, and returns a function that runs it. Any but
+            the first may give None, if it cannot run here.
         device: Where they run.
     """
     machine = platform.node(), platform.machine(), os.cpu_count(), device.device_kind
@@ -38,8 +40,10 @@ def fastest(
     with contextlib.suppress(OSError, ValueError):
         return candidates.index(file.read_text())
 
-    seconds, winner = least_seconds([prepare(index) for index in range(len(candidates))]), 0
-    for index in range(len(candidates)):
+    prepared = enumerate(in_threads(prepare, range(len(candidates))))
+    runs = {index: run for index, run in prepared if run}
+    seconds, winner = dict(zip(runs, least_seconds(list(runs.values())), strict=True)), 0
+    for index in runs:
         if seconds[index] < _MARGIN * seconds[winner]:
             winner = index
     with contextlib.suppress(JaxtripError, OSError), atomic_write(file) as scratch:

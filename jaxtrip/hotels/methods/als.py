@@ -17,7 +17,9 @@ import numpy as np
 from jaxtyping import Array
 from scipy.sparse import csr_array
 
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.threads import in_threads
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import ALS
@@ -27,7 +29,7 @@ from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import Params, initial_table
 from jaxtrip.hotels.training.inputs import FitInputs
 
-_ENTRIES_PER_CHUNK, _SEGMENT = 8192, 4
+_ENTRIES_PER_CHUNK, _ENTRIES_PER_ACCELERATOR_CHUNK, _SEGMENT = 1 << 13, 1 << 20, 4
 _CONJUGATE_STEPS = 3
 _CHUNKS_PER_PART = 16
 """A chunk is too small for XLA to share among cores, so threads take parts of so many."""
@@ -62,7 +64,8 @@ class Entries(NamedTuple):
         lengths = np.diff(counts.indptr)
         segments = np.maximum(-(-lengths // _SEGMENT), 1)
         before = np.append(0, np.cumsum(segments))
-        size = min(max(_ENTRIES_PER_CHUNK // _SEGMENT, segments.max()), before[-1])
+        wanted = _ENTRIES_PER_ACCELERATOR_CHUNK if is_accelerator() else _ENTRIES_PER_CHUNK
+        size = min(max(wanted // _SEGMENT, segments.max()), before[-1])
         height = min(math.ceil(1.1 * size / segments.mean()), len(lengths))
         firsts = [0]
         while (first := firsts[-1]) < len(lengths):
@@ -128,7 +131,7 @@ def solve(
     return start, float(loss) + sum(float(of_part) for _, of_part in solved)
 
 
-@jax.jit
+@repeatable_jit
 def _of_unseen(fixed: Array, decay: float) -> tuple[Array, Array]:
     """The A of a row with no seen cell, and the penalty of the fixed vectors."""
     gram = fixed.T @ fixed
@@ -137,10 +140,10 @@ def _of_unseen(fixed: Array, decay: float) -> tuple[Array, Array]:
 
 @functools.partial(jax.jit, donate_argnums=0)
 def _with_rows(table: Array, rows: Array, vectors: Array) -> Array:
-    return table.at[rows].set(vectors, mode="drop")
+    return table.at[rows].set(vectors, mode="drop")  # Only rows past the end repeat.
 
 
-@functools.partial(jax.jit, static_argnums=4)
+@functools.partial(repeatable_jit, static_argnums=4)
 def _solve_part(
     table: Array, fixed: Array, of_unseen: Array, part: Entries, steps: int
 ) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import (
     Params,
     RowBatch,
+    batch_size_for,
     initial_table,
     market_decays,
     shuffled_batches,
@@ -27,7 +28,6 @@ from jaxtrip.hotels.training.inputs import FitInputs
 from jaxtrip.hotels.training.sampling import NegativeSampler
 
 _NEGATIVES = 4
-_STEPS_PER_EPOCH = 32
 _MAX_BATCH_SIZE = 4096
 
 
@@ -69,7 +69,7 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
     market_of = inventory.market_of if config.same_market else np.zeros_like(inventory.market_of)
     sampler = NegativeSampler(inventory.counts, market_of, power=0)
     decays = market_decays(config.decay, market_of, is_learned)
-    batch_size = int(np.clip(counts.nnz // _STEPS_PER_EPOCH, 1, _MAX_BATCH_SIZE))
+    batch_size = batch_size_for(counts.nnz, _MAX_BATCH_SIZE)
     # Popularity is known already, and a rare hotel's few examples would learn it badly.
     bias = inventory.log_counts
 

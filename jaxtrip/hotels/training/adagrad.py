@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from jaxtrip.core.numerics.repeatable import repeatable_jit
+from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.hotels.training.epochs import EpochRunner
 
 _INITIAL_ACCUMULATOR = 0.1
@@ -21,6 +23,7 @@ _INITIAL_ACCUMULATOR = 0.1
 _DENSE_RATE_FACTOR = 0.25
 """Dense params move at every step, and so by less."""
 _SMALL_MARKET = 100
+_STEPS_PER_EPOCH, _ACCELERATOR_FACTOR = 32, 8
 
 Params = dict[str, Array]
 DataT = TypeVar("DataT")
@@ -77,7 +80,7 @@ def train_adagrad(
         batches: Gives one epoch's batches.
         settings: The seed, the epochs and the learning rate.
     """
-    step = jax.jit(functools.partial(_step, loss, settings.learning_rate), donate_argnums=0)
+    step = repeatable_jit(functools.partial(_step, loss, settings.learning_rate), donate_argnums=0)
 
     def train_epoch(state: _AdagradState, rng: np.random.Generator) -> tuple[_AdagradState, float]:
         total, examples, last_loss = 0.0, 0.0, np.float32(0)
@@ -96,6 +99,12 @@ def train_adagrad(
     on_device = {name: jnp.array(params.pop(name)) for name in list(params)}
     state = {"params": on_device, "squares": squares}
     return runner.run(state, settings.epochs, settings.seed, train_epoch)["params"]
+
+
+def batch_size_for(examples: int, most_on_cpu: int) -> int:
+    """The examples in a step: few enough for 32 steps an epoch, and for a CPU's cache."""
+    most = most_on_cpu * (_ACCELERATOR_FACTOR if is_accelerator() else 1)
+    return int(np.clip(examples // _STEPS_PER_EPOCH, 1, most))
 
 
 def initial_table(rng: np.random.Generator, rows: int, width: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from jaxtyping import PyTree
 
 from jaxtrip.core.progress import Progress, log
 from jaxtrip.core.runs import checkpoints
-from jaxtrip.core.runs.epochs import EpochResult, require_finite, run_epochs
+from jaxtrip.core.runs.epochs import SECONDS_BETWEEN_SAVES, EpochResult, require_finite, run_epochs
 
 TrainEpoch = Callable[[PyTree, np.random.Generator], tuple[PyTree, float]]
 """From a state and the epoch's generator to the next state and the mean loss."""
@@ -22,7 +23,7 @@ class EpochRunner:
     """Runs a fit's epochs. Given a folder, it saves there every so often and resumes from there."""
 
     folder: Path | None = None
-    seconds_between_saves: float = 30
+    seconds_between_saves: float = SECONDS_BETWEEN_SAVES
     losses: list[float] = dataclasses.field(default_factory=list)
     """The loss of each epoch so far."""
 
@@ -52,9 +53,15 @@ class EpochRunner:
                 save = functools.partial(self._save, self.folder, state) if self.folder else None
                 return EpochResult({"loss": loss}, save)
 
-            run_epochs(
-                next_epoch, remaining, progress, seconds_between_saves=self.seconds_between_saves
-            )
+            def save_if_due(save: Callable[[], None]) -> bool:
+                nonlocal saved_at
+                if is_due := time.monotonic() - saved_at >= self.seconds_between_saves:
+                    save()
+                    saved_at = time.monotonic()
+                return is_due
+
+            saved_at = time.monotonic()
+            run_epochs(next_epoch, remaining, progress, save_if_due)
         return jax.device_get(state)
 
     def _resumed(self, initial_state: PyTree, count: int) -> PyTree:
@@ -70,4 +77,4 @@ class EpochRunner:
 
     def _save(self, folder: Path, state: PyTree) -> None:
         parts = {"state": state, "curve": {"loss": np.array(self.losses)}}
-        checkpoints.save(folder, len(self.losses), jax.device_get(parts))
+        checkpoints.save(folder, len(self.losses), parts)

@@ -14,6 +14,7 @@ from jaxtrip.hotels.config import SkipGram
 from jaxtrip.hotels.training.adagrad import (
     Params,
     RowBatch,
+    batch_size_for,
     initial_table,
     market_decays,
     train_adagrad,
@@ -25,7 +26,6 @@ INPUTS, OUTPUTS = "inputs", "outputs"
 """The names of the two tables among the params."""
 _DRAWS = 8
 """Drawn for each block and kind of negative, and weighted to stand for the number asked for."""
-_STEPS_PER_EPOCH = 32
 _MAX_BLOCKS_PER_STEP = 512
 _COUNT_POWER = 0.75
 
@@ -144,7 +144,7 @@ def train_skipgram(
     decays = market_decays(config.decay, market_of, is_learned)
     if not market_negatives:  # Then all hotels compete, as in one large market.
         decays[:] = market_decays(config.decay, np.zeros_like(market_of), is_learned)
-    blocks_per_step = int(np.clip(len(markets) // _STEPS_PER_EPOCH, 1, _MAX_BLOCKS_PER_STEP))
+    blocks_per_step = batch_size_for(len(markets), _MAX_BLOCKS_PER_STEP)
     wanted = np.array([config.negatives, market_negatives], np.float32)
     draw_weights = np.repeat(wanted / _DRAWS, _DRAWS)
     is_used = draw_weights > 0

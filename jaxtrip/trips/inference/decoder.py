@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxtrip.core.numerics.repeatable import repeatable_jit
+from jaxtrip.core.numerics.softmax import MASKED_LOGIT
 from jaxtrip.core.numerics.topk import GROUP, largest, top_k
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM
@@ -23,7 +25,6 @@ from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.reranking.features import CandidateFeatures
 from jaxtrip.trips.reranking.featurizer import Featurizer
 
-_MASKED_LOGIT = -1e30
 _SHARE_OF_ALIKE = 0.3
 """A place that was not trained on gets this much of the mean probability of those most like it."""
 
@@ -50,7 +51,7 @@ class Decoder(NamedTuple):
 
     @classmethod
     def of(cls, model: FoldModel) -> "Decoder":
-        """On the device."""
+        """On the device of the model's params."""
         weights, featurizer, alike = model.weights, model.featurizer, None
         item_stays = np.asarray(weights.counts[ITEM])
         offered, padding = item_stays > 0, (0, -len(item_stays) % GROUP)
@@ -58,12 +59,13 @@ class Decoder(NamedTuple):
             alike, offered = featurizer.places.alike(offered), featurizer.is_offered
         offered, item_stays = np.pad(offered, padding), np.pad(item_stays, padding)
         columns = _columns(model.module, weights.params, item_stays)
-        return cls(*jax.device_put((columns, offered, item_stays, weights.reranker, alike)))
+        arrays = offered, item_stays, weights.reranker, alike
+        return cls(columns, *jax.device_put(arrays, columns.sharding))
 
     def logits(self, inputs: DecoderInputs) -> Float[Array, "prefix item"]:
         """Before any reranking."""
         queries = jnp.pad(inputs.queries, ((0, 0), (0, 1)), constant_values=1)
-        logits = shift_visited(jnp.matmul(queries, self.columns, precision="highest"), inputs)
+        logits = shift_visited(queries @ self.columns, inputs)
         if self.alike is None:
             return logits
         new, alike = self.alike
@@ -71,11 +73,11 @@ class Decoder(NamedTuple):
         return logits.at[:, new].set(jax.nn.logsumexp(logits[:, alike], axis=-1) + np.log(share))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(repeatable_jit, static_argnums=0)
 def _columns(module: ManyToManyRNN, params: Params, item_stays: Array) -> Array:
     table = output_table(module, params)
     columns = jnp.pad(table.T, ((0, 0), (0, len(item_stays) - len(table))))
-    return jnp.vstack([columns, jnp.where(item_stays > 0, 0, _MASKED_LOGIT)])
+    return jnp.vstack([columns, jnp.where(item_stays > 0, 0, MASKED_LOGIT)])
 
 
 class _Distribution(NamedTuple):
@@ -97,10 +99,10 @@ class _Distribution(NamedTuple):
         candidates = jnp.zeros((len(logits), 0), int) if counted is None else counted.items
         of_candidates = logits[rows, candidates]
         # With a constant, XLA would not know that the reading comes first, and would copy them all.
-        logits = logits.at[rows, candidates].set(jnp.minimum(of_candidates, _MASKED_LOGIT))
+        logits = logits.at[rows, candidates].min(jnp.minimum(of_candidates, MASKED_LOGIT))
         of_best, best = largest(logits, min(others, logits.shape[1]))
         listed = jnp.hstack([of_candidates, of_best])
-        items = jnp.where(listed > _MASKED_LOGIT / 2, jnp.hstack([candidates, best]), UNKNOWN)
+        items = jnp.where(listed > MASKED_LOGIT / 2, jnp.hstack([candidates, best]), UNKNOWN)
         most = listed.max(axis=1, keepdims=True)
         total = _summed_exponentials(logits - most) + jnp.exp(of_candidates - most).sum(axis=1)
         log_scale = -most - jnp.log(total)[:, None]
@@ -115,13 +117,14 @@ class _Distribution(NamedTuple):
 
     def dense(self) -> Float[Array, "prefix item"]:
         cells = jnp.arange(len(self.items))[:, None], self.items
-        return jnp.exp(self.logits + self.log_scale).at[cells].set(self.listed)
+        # The candidates' logits are masked, and the other listed values differ only by rounding.
+        return jnp.exp(self.logits + self.log_scale).at[cells].max(self.listed)
 
 
 def _summed_exponentials(logits: Float[Array, "prefix item"]) -> Float[Array, " prefix"]:
     # On a CPU, this takes half the time of XLA's own sum of exponentials.
     quarters = jnp.asarray(sum(map(jnp.exp, jnp.split(logits, 4, axis=1))))
-    return jnp.matmul(quarters, jnp.ones(quarters.shape[1]), precision="highest")
+    return quarters @ jnp.ones(quarters.shape[1])
 
 
 def _reranked(
@@ -138,7 +141,7 @@ def _reranked(
     return plain._replace(listed=jnp.hstack([of_candidates, of_others]), log_scale=log_scale)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(repeatable_jit, static_argnums=0)
 def best_items(
     k: int,
     decoders: Sequence[Decoder],
@@ -155,7 +158,7 @@ def best_items(
     return probabilities, jnp.take_along_axis(items, places, axis=1)
 
 
-@jax.jit
+@repeatable_jit
 def reranker_inputs(
     decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures
 ) -> reranker.RerankerInputs:

@@ -10,13 +10,16 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from jaxtrip.core.memory import release_memory
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.topk import query_chunk_size
+from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.inference.decoder import Decoder, FoldModel, best_items, reranker_inputs
 from jaxtrip.trips.inputs import packing
 from jaxtrip.trips.inputs.dataset import EncodedStays
 from jaxtrip.trips.inputs.encoding import BLANK
+from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
@@ -24,7 +27,7 @@ from jaxtrip.trips.model.weights import Weights, decoder_inputs_at, gather_featu
 from jaxtrip.trips.reranking.features import CandidateFeatures
 from jaxtrip.trips.reranking.network import RerankerInputs
 
-_SLOTS_PER_BATCH = 4096
+_SLOTS_PER_BATCH, _SLOTS_PER_ACCELERATOR_BATCH = 1 << 12, 1 << 15
 _PREFIXES_PER_COUNT = 256
 """The counts' features are made for about so many prefixes at once."""
 
@@ -59,9 +62,12 @@ class Scorer:
     """Ranks items by the mean probability of some models, which share one item vocabulary."""
 
     def __init__(self, models: Sequence[FoldModel]) -> None:
-        self._models = [model._replace(weights=jax.device_put(model.weights)) for model in models]
+        """It works on the device that holds the first model's params, or else the default one."""
+        self._device = jax.device_put(models[0].weights.params[ITEM]).device
+        self._models = [m._replace(weights=jax.device_put(m.weights, self._device)) for m in models]
         self._decoders = [Decoder.of(model) for model in self._models]
-        self._chunk = query_chunk_size(models[0].module.sizes[0])
+        self._is_accelerated = is_accelerator(self._device)
+        self._chunk = query_chunk_size(models[0].module.sizes[0], self._is_accelerated)
         self.offered_count = int(np.any([d.offered for d in self._decoders], axis=0).sum())
 
     def rank(
@@ -99,7 +105,7 @@ class Scorer:
             for array, part in zip(arrays, found, strict=True):
                 array[indices] = part
         release_memory()
-        return RerankerInputs(*jax.device_put(arrays))
+        return RerankerInputs(*jax.device_put(arrays, self._device))
 
     def _rank(
         self,
@@ -150,9 +156,10 @@ class Scorer:
     def _shapes_for(self, lengths: np.ndarray) -> list[Shape]:
         """Sizes are powers of two, so that similar inputs share a compilation."""
         shapes, shorter = [], 0
-        for row_length in packing.choose_row_lengths(lengths, few_slots=_SLOTS_PER_BATCH):
+        slots = _SLOTS_PER_ACCELERATOR_BATCH if self._is_accelerated else _SLOTS_PER_BATCH
+        for row_length in packing.choose_row_lengths(lengths, few_slots=slots):
             chosen, shorter = lengths[(lengths > shorter) & (lengths <= row_length)], row_length
-            rows = min(_power_of_two(chosen.sum() / row_length), _SLOTS_PER_BATCH // row_length)
+            rows = min(_power_of_two(chosen.sum() / row_length), slots // row_length)
             shapes.append(Shape(row_length, rows, _power_of_two(len(chosen))))
         return shapes
 
@@ -166,21 +173,21 @@ class Scorer:
     ) -> list[tuple[np.ndarray, list[OutputsT]]]:
         """The `views` are the prefixes, and perhaps the same ones live."""
         states = [self._states(stays, prefixes, rows) for prefixes in views]
-        decoded = []
-        for slots in _parts(
-            np.flatnonzero(_is_last(views[0], rows)), max(chunk, _PREFIXES_PER_COUNT)
-        ):
+        last_slots, started = np.flatnonzero(_is_last(views[0], rows)), []
+        take_states = _take_on_device if self._is_accelerated else _take
+        for slots in _parts(last_slots, max(chunk, _PREFIXES_PER_COUNT)):
             indices = rows.sequence.ravel()[slots]
             counted = [self._counted(stays, views[0][indices], [None] * len(self._models))]
             counted += [self._counted(stays, live[indices], counted[0]) for live in views[1:]]
             for part in _parts(np.arange(len(slots)), chunk):
                 padded = np.resize(part, chunk)
                 outputs = [
-                    decode(_take(of_states, slots[padded]), _take(of_counts, padded))
+                    decode(take_states(of_states, slots[padded]), _take(of_counts, padded))
                     for of_states, of_counts in zip(states, counted, strict=True)
                 ]
-                decoded.append((indices[part], _take(outputs, np.s_[: len(part)])))
-        return decoded
+                # A CPU would hold the logits of every chunk that is under way.
+                started.append((indices[part], outputs if self._is_accelerated else _take(outputs)))
+        return [(indices, _take(outputs, np.s_[: len(indices)])) for indices, outputs in started]
 
     def _states(
         self, stays: EncodedStays, prefixes: Prefixes, rows: PackedRows
@@ -220,14 +227,18 @@ def _parts(values: np.ndarray, size: int) -> list[np.ndarray]:
     return [values[start : start + size] for start in range(0, len(values), size)]
 
 
-def _take(arrays: PyTree, rows: np.ndarray | slice) -> PyTree:
+def _take(arrays: PyTree, rows: np.ndarray | slice = np.s_[:]) -> PyTree:
     return jax.tree.map(lambda array: np.asarray(array)[rows], arrays)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit
+def _take_on_device(arrays: PyTree, rows: np.ndarray | slice) -> PyTree:
+    return jax.tree.map(lambda array: array[rows], arrays)
+
+
+@functools.partial(repeatable_jit, static_argnums=0)
 def _encode(
     module: ManyToManyRNN, weights: Weights, current: Array, following: Array, position: Array
 ) -> DecoderInputs:
     codes, _ = gather_features(module.features, weights.counts, current, following)
-    with jax.default_matmul_precision("highest"):
-        return decoder_inputs_at(module, weights.params, codes, position, np.s_[:])
+    return decoder_inputs_at(module, weights.params, codes, position, None)

@@ -26,8 +26,9 @@ class Batch(NamedTuple):
     current: np.ndarray
     following: np.ndarray
     position: np.ndarray
-    scored: np.ndarray
-    """The slots whose targets count, as flat indices, padded with `EMPTY`."""
+    slots: np.ndarray
+    """Distinct flat indices: of the slots whose targets count, and then of others as padding."""
+    is_scored: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +45,8 @@ class BatchShape:
     def blank_stack(self) -> Batch:
         """Arrays of the shapes that `Batcher.epoch` gives, to compile with."""
         slots = np.zeros((BATCHES_PER_DISPATCH, self.row_length, self.rows), np.int32)
-        return Batch(slots, slots, slots, np.zeros((len(slots), self.scored), np.int32))
+        scored = np.zeros((len(slots), self.scored), np.int32)
+        return Batch(slots, slots, slots, scored, scored > 0)
 
 
 class Batcher:
@@ -107,6 +109,9 @@ class Batcher:
         """Stacks of `BATCHES_PER_DISPATCH` batches, each with how many of them are in use."""
         fold_rng = np.random.default_rng([self._config.seed, epoch, fold + 1])
         starts = self._starts[packing.shuffle_within_lengths(self.training_lengths(fold), fold_rng)]
+        return self._stacks(fold, epoch, starts)
+
+    def _stacks(self, fold: int, epoch: int, starts: np.ndarray) -> Iterator[tuple[Batch, int]]:
         shared_rng = np.random.default_rng([self._config.seed, epoch, 0])
         orders = [shared_rng.permutation(shape.batches) for shape in self.shapes]
         rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
@@ -123,12 +128,13 @@ class Batcher:
         filled = rows.sequence != EMPTY
         current = starts[rows.sequence] + rows.position
         is_scored = self._is_scored(rows).reshape(len(rows), -1)
-        scored = np.argsort(~is_scored, axis=1, kind="stable")[:, :max_scored].astype(np.int32)
+        slots = np.argsort(~is_scored, axis=1, kind="stable")[:, :max_scored].astype(np.int32)
         return Batch(
             current=np.where(filled, current, BLANK),
             following=np.where(filled, current + 1, BLANK),
             position=rows.position,
-            scored=np.where(np.take_along_axis(is_scored, scored, axis=1), scored, EMPTY),
+            slots=slots,
+            is_scored=np.take_along_axis(is_scored, slots, axis=1),
         )
 
     def _is_scored(self, rows: PackedRows) -> np.ndarray:

@@ -11,7 +11,6 @@ from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.inputs.features import ENDS_TRIP, ITEM
-from jaxtrip.trips.inputs.packing import EMPTY
 from jaxtrip.trips.model.dropout import hashed_uniform
 from jaxtrip.trips.model.network import ManyToManyRNN
 from jaxtrip.trips.model.weights import FieldCounts, gather_features
@@ -26,7 +25,7 @@ class Examples(NamedTuple):
     codes: Int[Array, "step row feature"]
     position: Int[Array, "step row"]
     slots: Int[Array, " target"]
-    """The steps that are scored, as flat indices."""
+    """The steps that are scored, as distinct flat indices."""
     targets: Int[Array, " target"]
     weights: Float[Array, " target"]
     """They are 0 for padding."""
@@ -61,8 +60,8 @@ def make_examples(
             key = jax.random.fold_in(masking_key, 1)
             is_masked |= _missing_columns(model, jnp.asarray(batch.position), key)
         codes = jnp.where(is_masked, UNKNOWN, codes)
-    position, slots = jnp.asarray(batch.position), jnp.maximum(batch.scored, 0)
-    weights = jnp.where(batch.scored == EMPTY, 0, weight_by_position[position.ravel()[slots]])
+    position, slots = jnp.asarray(batch.position), jnp.asarray(batch.slots)
+    weights = jnp.where(batch.is_scored, weight_by_position[position.ravel()[slots]], 0)
     if model.config.batching == "sorted":
         weights /= jnp.maximum(weights.sum(), 1e-30)  # The paper's loss is a mean over the batch.
     targets = following[..., 0].ravel()[slots]

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxtrip.core.numerics.lookup import look_up
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import FeatureSet
@@ -65,13 +66,16 @@ class ExtendedRNN(ManyToManyRNN):
         states = self.scan(inputs, position, training)
         if config.direct_paths:
             first_steps = jnp.arange(len(states))[:, None] - position
-            first_cities = jnp.take_along_axis(dropped_cities, first_steps[..., None], axis=0)
+            first_slots = first_steps * position.shape[1] + jnp.arange(position.shape[1])[None]
+            first_cities = look_up(
+                dropped_cities.reshape(position.size, -1), first_slots, self.plan
+            )
             # Stored runs hold this layer under the name that Flax gives by default.
-            direct = dense(config.width, self.precision, "Dense_0")
+            direct = dense(config.width, self.plan.dtype, "Dense_0")
             states += direct(jnp.concatenate([first_cities, dropped_cities], axis=-1))
         queries = self.dropout(states, config.output_dropout, training)
         if config.attention:
-            attended = TripAttention(self.precision, name="attention")(
+            attended = TripAttention(self.plan.dtype, name="attention")(
                 states, dropped_cities, position
             )
             queries = attended + _STATE_WEIGHT * queries
@@ -79,7 +83,7 @@ class ExtendedRNN(ManyToManyRNN):
             queries = config.cosine_scale * _normalize(queries)
         if not config.revisits:
             return DecoderInputs(queries)
-        revisits = RevisitShift(self.precision, name="revisits")
+        revisits = RevisitShift(self.plan.dtype, name="revisits")
         visited, shifts = revisits(states, cities, codes[..., 0], position)
         return DecoderInputs(queries, visited, shifts)
 
@@ -112,8 +116,9 @@ def shift_visited(
     if inputs.visited is None or inputs.shifts is None:
         return logits
     steps = jnp.indices(inputs.visited.shape, sparse=True)[:-1]
-    shifts = jnp.where(inputs.visited == UNKNOWN, 0, inputs.shifts)
-    return logits.at[(*steps, inputs.visited)].add(shifts)
+    past_the_end = logits.shape[-1] + jnp.indices(inputs.visited.shape)[-1]
+    cities = jnp.where(inputs.visited == UNKNOWN, past_the_end, inputs.visited)
+    return logits.at[(*steps, cities)].add(inputs.shifts, mode="drop", unique_indices=True)
 
 
 def _normalize(vectors: Float[Array, "*any width"]) -> Float[Array, "*any width"]:

@@ -13,7 +13,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxtrip.core.numerics.products import Precision
+from jaxtrip.core.numerics.lookup import look_up
+from jaxtrip.core.numerics.plan import PLAIN, Plan
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import ITEM, FeatureSet
 from jaxtrip.trips.model.dropout import hashed_dropout
@@ -43,8 +44,8 @@ class ManyToManyRNN(nn.Module):
     features: FeatureSet
     sizes: tuple[int, ...]
     """The number of rows in each field's table."""
-    precision: Precision = "float32"
-    """Of the layers' products. Only training ever rounds them."""
+    plan: Plan = PLAIN
+    """Only training has another, which may round the products."""
 
     def __call__(
         self,
@@ -73,7 +74,8 @@ class ManyToManyRNN(nn.Module):
         The paper has 14 (`PAPER_FEATURES`): nine of the current stay, and five that are known of
         the next stay before its city is, such as its dates.
         """
-        return [self.tables[name][codes[..., n]] for n, name in enumerate(self.features.inputs)]
+        names = enumerate(self.features.inputs)
+        return [look_up(self.tables[name], codes[..., n], self.plan) for n, name in names]
 
     def merge(self, vectors: list[Array]) -> Float[Array, "step row input"]:
         """Concatenates them or, with `merge="multiply"`, scales the city's by the others' sum."""
@@ -129,4 +131,4 @@ class ManyToManyRNN(nn.Module):
     @nn.nowrap
     def make_layer(self) -> nn.Module:
         """A GRU or LSTM layer."""
-        return RecurrentLayer(self.config.cell, self.config.width, self.precision)
+        return RecurrentLayer(self.config.cell, self.config.width, self.plan)

@@ -1,9 +1,11 @@
 """GRU and LSTM layers over packed rows, with PyTorch's equations and gate order.
 
 These are not Flax's cells, which multiply each step's input inside the scan. Here that product is
-hoisted out and done once for all steps, which leaves only the state's product in the loop.
+hoisted out and done once for all steps, and so is the gradient of the state's weights. That leaves
+one product in the loop, forwards and backwards.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,8 +15,11 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxtrip.core.numerics.products import Precision
+from jaxtrip.core.numerics.plan import PLAIN, Plan
+from jaxtrip.core.numerics.products import product, project, transposed
 from jaxtrip.trips.model.dense import dense
+
+_LONGEST_UNROLLED = 16
 
 CellState = tuple[Array, ...]
 """The hidden state and, for an LSTM, the cell's memory."""
@@ -27,33 +32,92 @@ class RecurrentLayer(nn.Module):
 
     cell: str
     width: int
-    precision: Precision = "float32"
+    plan: Plan = PLAIN
 
     @nn.compact
     def __call__(
         self, inputs: Float[Array, "step row input"], position: Int[Array, "step row"]
     ) -> Float[Array, "step row width"]:
         """The hidden state after each step."""
-        from_input = _gates(inputs, self.cell, self.width, self.precision, "from_input")
-        zero_state = (jnp.zeros((inputs.shape[1], self.width)),) * _CELLS[self.cell].state_parts
-        scanned_step = nn.scan(_CellStep, variable_broadcast="params", split_rngs={"params": False})
-        step = scanned_step(self.cell, self.precision, name="step")
-        _, states = step(zero_state, from_input, position == 0)
-        return states
+        gates, uniform = _CELLS[self.cell].gates, _uniform(self.width)
+        from_input = dense(gates * self.width, self.plan.dtype, "from_input", uniform, uniform)
+        kernel, bias = _StateWeights(self.width, gates, ("from_state",), name="step")()
+        biases = jnp.broadcast_to(bias, (*position.shape, len(bias)))
+        of_steps = jnp.split(from_input(inputs), gates, axis=-1), biases, position == 0
+        return _states(self.cell, self.plan, kernel, *of_steps)
+
+
+class _StateWeights(nn.Module):
+    """Those of a dense layer, nested under the names that stored runs have for them."""
+
+    width: int
+    gates: int
+    names: tuple[str, ...]
+
+    @nn.compact
+    def __call__(self) -> tuple[Array, Array]:
+        if self.names:
+            return _StateWeights(self.width, self.gates, self.names[1:], name=self.names[0])()
+        uniform, outputs = _uniform(self.width), self.gates * self.width
+        kernel = self.param("kernel", uniform, (self.width, outputs))
+        return kernel, self.param("bias", uniform, (outputs,))
 
 
 class _CellStep(nn.Module):
     cell: str
-    precision: Precision
+    plan: Plan
 
-    @nn.compact
     def __call__(
-        self, state: CellState, from_input: Gates, begins: Bool[Array, " row"]
+        self,
+        state: CellState,
+        kernel: Float[Array, "width gates"],
+        from_input: Gates,
+        biases: Float[Array, "row gates"],
+        begins: Bool[Array, " row"],
     ) -> tuple[CellState, Float[Array, "row width"]]:
         state = tuple(jnp.where(begins[:, None], 0, part) for part in state)
-        from_state = _gates(state[0], self.cell, state[0].shape[-1], self.precision, "from_state")
-        state = _CELLS[self.cell].update(state, from_input, from_state)
+        from_state = project(state[0], kernel, self.plan.dtype) + biases
+        gates = list(jnp.split(from_state, len(from_input), axis=-1))
+        state = _CELLS[self.cell].update(state, from_input, gates)
         return state, state[0]
+
+
+def _scan(
+    cell: str, plan: Plan, kernel: Array, from_input: Gates, biases: Array, begins: Array
+) -> Array:
+    steps, rows = begins.shape
+    unroll = steps if plan.is_unrolled and steps <= _LONGEST_UNROLLED else 1
+    scanned = nn.scan(_CellStep, in_axes=(nn.broadcast, 0, 0, 0), unroll=unroll)
+    zero_state = (jnp.zeros((rows, len(kernel))),) * _CELLS[cell].state_parts
+    step = scanned(cell, plan, parent=None)
+    _, states = step.apply({}, zero_state, kernel, from_input, biases, begins)
+    return jnp.asarray(states)
+
+
+def _forward(
+    cell: str, plan: Plan, kernel: Array, from_input: Gates, biases: Array, begins: Array
+) -> tuple[Array, tuple[Callable[[Array], tuple[Gates, Array]], Array]]:
+    scan = functools.partial(_scan, cell, plan, kernel, begins=begins)
+    states, pull_back = jax.vjp(scan, from_input, biases)
+    return states, (pull_back, jnp.where(begins[..., None], 0, jnp.roll(states, 1, axis=0)))
+
+
+def _backward(
+    cell: str,
+    plan: Plan,
+    residuals: tuple[Callable[[Array], tuple[Gates, Array]], Array],
+    cotangent: Array,
+) -> tuple[Array, Gates, Array, None]:
+    """Each step's biases have the gradient of its product, and the kernel's follows from that."""
+    pull_back, states_before = residuals
+    of_inputs, of_biases = pull_back(cotangent)
+    before, of_products = (x.reshape(-1, x.shape[-1]) for x in (states_before, of_biases))
+    of_kernel = product(transposed(before, plan.dtype), of_products, plan.dtype)
+    return of_kernel, of_inputs, of_biases, None
+
+
+_states = jax.custom_vjp(_scan, nondiff_argnums=(0, 1))
+_states.defvjp(_forward, _backward)
 
 
 def _gru(state: CellState, from_input: Gates, from_state: Gates) -> CellState:
@@ -81,9 +145,8 @@ _CELLS = {
 }
 
 
-def _gates(inputs: Array, cell: str, width: int, precision: Precision, name: str) -> Gates:
+def _uniform(width: int) -> Callable[..., Array]:
     def uniform(key: Array, shape: Sequence[int], dtype: DTypeLike = jnp.float32) -> Array:
         return jax.random.uniform(key, shape, dtype, -(width**-0.5), width**-0.5)
 
-    layer = dense(_CELLS[cell].gates * width, precision, name, uniform, uniform)
-    return list(jnp.split(layer(inputs), _CELLS[cell].gates, axis=-1))
+    return uniform

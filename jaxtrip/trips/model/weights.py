@@ -48,14 +48,17 @@ def decoder_inputs_at(
     params: Params,
     codes: Int[Array, "step row feature"],
     position: Int[Array, "step row"],
-    slots: Int[Array, " slot"] | slice,
+    slots: Int[Array, " slot"] | None,
     dropout_key: Array | None = None,
 ) -> DecoderInputs:
-    """Runs the model up to its logits, and keeps only some slots, given as flat indices."""
+    """Runs the model up to its logits, and keeps all slots, or some by distinct flat indices."""
     training = dropout_key is not None
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
     inputs = model.apply({"params": params}, codes, position, training, rngs=rngs, method="encode")
-    return jax.tree.map(lambda x: x.reshape(position.size, x.shape[-1])[slots], inputs)
+    inputs = jax.tree.map(lambda x: x.reshape(position.size, x.shape[-1]), inputs)
+    if slots is None:
+        return inputs
+    return jax.tree.map(lambda x: x.at[slots].get(unique_indices=True), inputs)
 
 
 def output_table(model: ManyToManyRNN, params: Params) -> Float[Array, "item width"]:

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, PyTree
 
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.topk import padded_sizes
 from jaxtrip.trips.model.weights import Params
 
@@ -23,7 +24,7 @@ def minimise(
     return jax.device_get(_run(loss, params, data, padded, len(batches), rate, penalty))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(repeatable_jit, static_argnums=0)
 def _run(
     loss: Loss,
     params: Params,

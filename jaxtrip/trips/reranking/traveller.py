@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.sparse import padded_rows
 from jaxtrip.core.numerics.topk import padded_sizes
 from jaxtrip.core.vocabulary import UNKNOWN
@@ -109,7 +110,7 @@ def fit(
     return minimise(_loss, params, (*arrays, answers), batches, _LEARNING_RATE, penalty)
 
 
-@jax.jit
+@repeatable_jit
 def _log_probabilities(
     params: Params, items: Array, features: Array, prefix_features: Array
 ) -> Array:

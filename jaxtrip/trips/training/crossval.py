@@ -5,27 +5,25 @@ from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxtrip.core.memory import release_memory
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.sampling import Proposal
-from jaxtrip.core.numerics.softmax import Blocking
 from jaxtrip.core.progress import phase
+from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.runs.devices import FoldGrid, compiler_options
 from jaxtrip.core.runs.epochs import require_finite
+from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import FOLDS, MAX_CONTEXT, Config, training_sizes
-from jaxtrip.trips.inputs.batching import Batch, Batcher, BatchShape
+from jaxtrip.trips.inputs.batching import BATCHES_PER_DISPATCH, Batch, Batcher, BatchShape
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.examples import position_weights
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.model.loss import sample_size
 from jaxtrip.trips.model.weights import FieldCounts, Params
-from jaxtrip.trips.training.device_plan import (
-    choose_blocking,
-    folds_per_device,
-    is_long,
-    within_memory,
-)
+from jaxtrip.trips.training.device_plan import choose_plan, folds_per_device, is_long, within_memory
 from jaxtrip.trips.training.step import FoldConstants, TrainState, TrainStep
 from jaxtrip.trips.training.warm_start import WarmStart
 
@@ -44,12 +42,12 @@ class CrossValidator:
         devices: Sequence[jax.Device],
         shaped_for: Sequence[int] = range(FOLDS),
         warm_start: WarmStart | None = None,
-        keep_blocking: Callable[[Callable[[], Blocking]], Blocking] = lambda choose: choose(),
+        keep_plan: Callable[[str, Callable[[], Plan]], Plan] = lambda _, choose: choose(),
         repeated_fold: int | None = None,
     ) -> None:
         """It trains `fold_count` folds in all. `Batcher` takes `shaped_for` and `repeated_fold`.
 
-        `keep_blocking` may give the blocking that the run began with, in place of choosing one.
+        `keep_plan` may give the plan that the run began with, in place of choosing one.
         """
         stays = dataset.stays
         self.dataset, self._warm_start = dataset, warm_start
@@ -58,12 +56,19 @@ class CrossValidator:
             stays.starts, stays.lengths - 1, dataset.folds, config, shaped_for, repeated_fold
         )
         shapes, device = self.batcher.shapes, devices[0]
-        chosen = keep_blocking(lambda: choose_blocking(self.model, shapes, device))
-        self.blocking = within_memory(chosen, device)
-        per_device = folds_per_device(self.model, shapes, self.blocking, device)
-        self.grid = FoldGrid.for_folds(fold_count, devices, per_device)
-        self._step = TrainStep(self.model, self.blocking)
-        self._stays = self.grid.replicate(dataset.codes)
+        hardware = f"{device.device_kind}, JAX {jax.__version__}"
+        plan = keep_plan(hardware, lambda: choose_plan(self.model, shapes, device))
+        self.step = TrainStep(self.model.clone(plan=within_memory(plan, device)))
+        self._fold_count, self._devices = fold_count, devices
+        self.arrange(folds_per_device(self.step.model, shapes, device))
+
+    def arrange(self, most_per_device: int) -> None:
+        """Lays the grid of folds out, and lets go of any group that was on the devices."""
+        self._state: PyTree = None
+        self._constants: PyTree = None
+        self.grid = FoldGrid.for_folds(self._fold_count, self._devices, most_per_device)
+        self._stays = self.grid.replicate(self.dataset.codes)
+        self._numbers = [self.grid.replicate(np.int32(n)) for n in range(BATCHES_PER_DISPATCH + 1)]
 
     def counts(self, fold: int) -> FieldCounts:
         """How often the fold has seen each code, in this data or before a warm start."""
@@ -84,60 +89,64 @@ class CrossValidator:
         if params is not None:
             epochs, rate = self.model.config.refit_epochs, rate * _REFIT_RATE_FACTOR
         self._folds = folds
-        self._constants = self.grid.stack([self._constants_of(n, epochs, rate) for n in folds])
         with phase("compiling"):
+            constants = in_threads(lambda fold: self.constants_of(fold, epochs, rate), folds)
+            self._constants = self.grid.stack(list(constants))
             self._state = self.grid.stack(states or [self._first_state(n, params) for n in folds])
-            self._programs: dict[tuple[int, ...], jax.stages.Compiled] = {
-                (shape.row_length, shape.rows): self._compile(shape)
-                for shape in self.batcher.shapes
-            }
+            # XLA's compiler for CPUs has every core busy as it is.
+            each = in_threads if is_accelerator(self._devices[0]) else map
+            shapes = self.batcher.shapes
+            keys = [(shape.row_length, shape.rows) for shape in shapes]
+            self._programs = dict(zip(keys, each(self._compile, shapes), strict=True))
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[TrainState]:
-        """Each fold's state afterwards, on the host, with its mean loss over the epoch."""
+        """A copy of each fold's state afterwards, on its device, with its mean loss."""
         self._state = self._state._replace(loss=self.grid.stack([np.float32(0)]))
         steps_under_way = 0
-        for stacks in zip(*(self.batcher.epoch(fold, epoch) for fold in self._folds), strict=True):
+        by_fold = list(in_threads(lambda fold: self.batcher.epoch(fold, epoch), self._folds))
+        for stacks in zip(*by_fold, strict=True):
             # These batches were made while the device worked on the last ones.
-            batches, count = [batch for batch, _ in stacks], stacks[0][1]
+            batches, count = self.grid.stack([batch for batch, _ in stacks]), stacks[0][1]
             self.wait(epoch)
-            advance(steps_under_way)
             self.dispatch(batches, count)
+            advance(steps_under_way)
             steps_under_way = count * len(self._folds)
         self.wait(epoch)
         advance(steps_under_way)
+        losses = np.ravel(self._state.loss) / self.batcher.steps_per_epoch
         states = self.grid.unstack(self._state, len(self._folds))
-        return [state._replace(loss=state.loss / self.batcher.steps_per_epoch) for state in states]
+        return [state._replace(loss=loss) for state, loss in zip(states, losses, strict=False)]
 
-    def dispatch(self, batches: Sequence[Batch], count: int) -> None:
-        """Starts on the first `count` of each fold's stack of batches, and does not wait."""
-        program = self._programs[batches[0].current.shape[1:]]
-        self._state = program(self._state, *self._arguments(batches, count))
+    def dispatch(self, batches: Batch, count: int) -> None:
+        """Starts on the first `count` of each fold's batches, as the grid has stacked them."""
+        program = self._programs[batches.current.shape[-2:]]
+        first = 1 if self.step.model.plan.for_accelerator else count
+        for number in self._numbers[first : count + 1]:
+            self._state = program(self._state, (self._constants, batches), (self._stays, number))
 
     def wait(self, epoch: int) -> None:
         """Waits for the devices, and stops if a fold has diverged."""
         for fold, loss in zip(self._folds, np.ravel(self._state.loss), strict=False):
             require_finite(loss, epoch, f"the loss of fold {fold}")
 
-    def _arguments(self, batches: Sequence[Batch], count: int) -> tuple[object, object]:
-        per_fold = self._constants, self.grid.stack(batches)
-        return per_fold, (self._stays, self.grid.replicate(np.int32(count)))
-
     def _compile(self, shape: BatchShape) -> jax.stages.Compiled:
-        arguments = self._state, *self._arguments([shape.blank_stack()], 0)
-        programs = _programs_of(self._step, self.grid, self._stays.shape)
-        is_brief = not is_long(self.model, [shape])
+        per_fold = self._constants, self.grid.stack([shape.blank_stack()])
+        arguments = self._state, per_fold, (self._stays, self._numbers[0])
+        programs = _programs_of(self.step, self.grid, self._stays.shape)
+        is_brief = not is_long(self.model, [shape], self._devices[0])
         if (key := (shape.row_length, shape.rows, shape.scored, is_brief)) not in programs:
-            programs[key] = self.grid.compile(self._step.run, *arguments, is_brief=is_brief)
+            programs[key] = self.grid.compile(self.step.run, *arguments, is_brief=is_brief)
             release_memory()
         return programs[key]
 
     def _first_state(self, fold: int, params: Params | None) -> TrainState:
-        state = _initial_state(self._step, self.grid.devices[0])(fold)
+        state = _initial_state(TrainStep(self.model), self.grid.devices[0])(fold)
         if params is None and self._warm_start:
             params = self._warm_start.merged_params(fold, state.params)
         return state if params is None else state._replace(params=params)
 
-    def _constants_of(self, fold: int, epochs: int, rate: float) -> FoldConstants:
+    def constants_of(self, fold: int, epochs: int, rate: float) -> FoldConstants:
+        """For a fold that trains for so many epochs, at this peak rate."""
         lengths, counts = self.batcher.training_lengths(fold), self.counts(fold)
         # Scaled by the epoch and not by the batch, so a target weighs the same in any batch.
         weights = position_weights(lengths[lengths > 0], MAX_CONTEXT, self.model.config)

@@ -1,4 +1,4 @@
-"""Block sizes, precision and how many folds run together, from the device and its memory."""
+"""A step's `Plan`, and how many folds run together, from the device and its memory."""
 
 import dataclasses
 import functools
@@ -8,10 +8,12 @@ from typing import get_args
 import jax
 import numpy as np
 
+from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.products import Precision
-from jaxtrip.core.numerics.softmax import Blocking, log_normaliser
-from jaxtrip.core.progress import phase
-from jaxtrip.core.runs.devices import compiler_options, free_bytes
+from jaxtrip.core.numerics.softmax import log_normaliser
+from jaxtrip.core.progress import log, phase
+from jaxtrip.core.runs.accelerators import free_bytes, is_accelerator
+from jaxtrip.core.runs.devices import compiler_options
 from jaxtrip.core.runs.tuning import fastest
 from jaxtrip.trips.config import FOLDS, training_sizes
 from jaxtrip.trips.inputs.batching import BatchShape
@@ -21,90 +23,122 @@ from jaxtrip.trips.model.network import ManyToManyRNN
 _CPU_BLOCK_LOGITS, _ACCELERATOR_BLOCK_LOGITS = 1 << 20, 1 << 24
 _CPU_BLOCK_ITEMS = 512
 """With fewer, adding up the blocks' sums costs more than the cache saves."""
-_CPU_BYTES = 1 << 30
+_MOST_WHOLE_LOGITS = 1 << 27
+"""A gigabyte in float32, with their exponentials. It is fixed, lest free memory sway a result."""
+_CPU_BYTES, _UNKNOWN_ACCELERATOR_BYTES = 1 << 30, 4 << 30
 _LARGE_CATALOGUE = 4096
 """Below this the decoder is a small part of a step."""
 _LONG_OPERATIONS = 3e12
 """About 15 seconds of one fold on two cores, where the timing takes two."""
+_LONG_ACCELERATOR_OPERATIONS, _STEPS_WORTH_UNROLLING = 1e14, 20_000
 _LARGER_BLOCKS, _BLOCKS_TIMED = 3, 2
+_HOPPER, _FUSED_WIDTHS = "9.0", (64, 128)
+"""The fused kernel uses that generation's instructions, and keeps its sums in registers."""
 
 
-def is_long(model: ManyToManyRNN, shapes: Sequence[BatchShape]) -> bool:
+def is_long(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device) -> bool:
     """Whether one fold's steps of these shapes take long enough to repay timing and optimising."""
     config, negatives = model.config, sample_size(model) or model.sizes[0]
     targets = training_sizes(config).epochs * sum(shape.batches * shape.scored for shape in shapes)
     per_target = 6 * config.width * (negatives + 8 * config.width * config.layers)
-    return per_target * targets > _LONG_OPERATIONS
+    least = _LONG_ACCELERATOR_OPERATIONS if is_accelerator(device) else _LONG_OPERATIONS
+    return per_target * targets > least
 
 
-def choose_blocking(
+def candidate_plans(
     model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device
-) -> Blocking:
-    """With `precision="auto"`, the fastest of a few if the run is long enough to repay timing."""
-    config, budget, queries = model.config, _budget(device), shapes[0].scored
-    logits = min(max(_CPU_BLOCK_LOGITS, _CPU_BLOCK_ITEMS * queries), 4 * _CPU_BLOCK_LOGITS)
-    if free_bytes(device) is not None:
-        logits = min(_ACCELERATOR_BLOCK_LOGITS, budget // 256)
-    plain = Blocking(max(logits // queries, 64), kept_bytes=budget // 2)
-    if config.precision != "auto":
-        return dataclasses.replace(plain, dtype=config.precision)
-    if not is_long(model, shapes):
-        return plain
+) -> list[Plan]:
+    """Those that the config and the device allow, the plainest first."""
+    config, queries = model.config, shapes[0].scored
+    dtypes = get_args(Precision) if config.precision == "auto" else [config.precision]
+    if not is_accelerator(device):
+        logits = min(max(_CPU_BLOCK_LOGITS, _CPU_BLOCK_ITEMS * queries), 4 * _CPU_BLOCK_LOGITS)
+        items = max(logits // queries, 64)
+        return [Plan(dtype, "blocks", n * items) for dtype in dtypes for n in (1, _LARGER_BLOCKS)]
 
-    candidates = [
-        dataclasses.replace(plain, items=factor * plain.items, dtype=dtype)
-        for dtype in get_args(Precision)
-        for factor in (1, _LARGER_BLOCKS)
-    ]
-    names = [f"{each.dtype}, blocks of {each.items // plain.items}" for each in candidates]
-    items = _BLOCKS_TIMED * _LARGER_BLOCKS * plain.items
+    logits = max(shape.scored for shape in shapes) * (sample_size(model) or model.sizes[0])
+    plan = functools.partial(
+        Plan,
+        block_items=max(_ACCELERATOR_BLOCK_LOGITS // queries, 64),
+        for_accelerator=True,
+        is_unrolled=training_sizes(config).epochs * shapes[0].batches > _STEPS_WORTH_UNROLLING,
+    )
+    plans = [plan(dtype, "whole" if logits <= _MOST_WHOLE_LOGITS else "blocks") for dtype in dtypes]
+    skips_items = sample_size(model) or config.revisits
+    is_hopper = getattr(device, "compute_capability", None) == _HOPPER
+    if is_hopper and "bfloat16" in dtypes and config.width in _FUSED_WIDTHS and not skips_items:
+        plans.append(plan("bfloat16", "fused"))
+    return plans
 
-    def prepare(index: int) -> Callable[[], object]:
-        return _decoder_pass(candidates[index], queries, items, config.width, device)
 
-    question = f"decoder of 2^{round(np.log2(queries))} queries, {config.width} wide"
+def choose_plan(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device) -> Plan:
+    """The fastest candidate if the run is long enough to repay timing, and else the plainest."""
+    plans = candidate_plans(model, shapes, device)
+    if len(plans) == 1 or not is_long(model, shapes, device):
+        return plans[0]
+    queries, width, block = shapes[0].scored, model.config.width, plans[0].block_items
+    items = _BLOCKS_TIMED * _LARGER_BLOCKS * block
+    names = [f"{plan.dtype}, {plan.decoder}, {plan.block_items // block}" for plan in plans]
+
+    def prepare(index: int) -> Callable[[], object] | None:
+        try:
+            return decoder_pass(plans[index], queries, items, width, device)
+        except Exception as error:  # Pallas promises nothing from one version of JAX to the next.
+            if plans[index].decoder != "fused":
+                raise
+            log.info("the fused kernel is not used, since this JAX refuses it: %.200s", repr(error))
+            return None
+
+    question = f"decoder of 2^{round(np.log2(queries))} queries, {width} wide"
     with phase("timing this device"):
-        return candidates[fastest(question, names, prepare, device)]
+        return plans[fastest(question, names, prepare, device)]
 
 
-def within_memory(blocking: Blocking, device: jax.Device) -> Blocking:
-    """For a run that resumes on a smaller device. What is not kept is recomputed to the same."""
-    return dataclasses.replace(blocking, kept_bytes=min(blocking.kept_bytes, _budget(device) // 2))
+def within_memory(plan: Plan, device: jax.Device) -> Plan:
+    """It keeps what the device has room for now. What is not kept is recomputed to the same."""
+    return dataclasses.replace(plan, kept_bytes=_budget(device) // 2)
 
 
-def folds_per_device(
-    model: ManyToManyRNN, shapes: Sequence[BatchShape], blocking: Blocking, device: jax.Device
-) -> int:
+def folds_per_device(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device) -> int:
     """How many folds of a model with batches of these shapes are stepped together."""
-    config, negatives = model.config, sample_size(model) or model.sizes[0]
-    if free_bytes(device) is None and model.sizes[0] > _LARGE_CATALOGUE:
+    config, plan, negatives = model.config, model.plan, sample_size(model) or model.sizes[0]
+    if not is_accelerator(device) and model.sizes[0] > _LARGE_CATALOGUE:
         return 1  # One such fold keeps the cores busy; more spill the cache.
     targets = max(shape.scored for shape in shapes)
     slots = max(shape.rows * shape.row_length for shape in shapes)
     table_rows = sum(model.sizes) + model.sizes[0] + 16 * config.width * config.layers
     weight_floats = 5 * table_rows * config.width  # Weights, two moments, the gradient and a copy.
     activation_floats = 40 * slots * config.width * config.layers
-    block_floats = 3 * targets * min(blocking.items, negatives)
-    kept_bytes = min(4 * targets * negatives, blocking.kept_bytes)
-    fold_bytes = 4 * (weight_floats + activation_floats + block_floats) + kept_bytes
+    logit_bytes = targets * negatives * jax.numpy.dtype(plan.dtype).itemsize
+    block_bytes = 12 * targets * min(plan.block_items, negatives)
+    decoder_bytes = {
+        "blocks": block_bytes + (logit_bytes if logit_bytes <= plan.kept_bytes else 0),
+        "whole": 2 * logit_bytes,
+        "fused": 0,
+    }
+    fold_bytes = 4 * (weight_floats + activation_floats) + decoder_bytes[plan.decoder]
     return min(max(_budget(device) // fold_bytes, 1), FOLDS)
 
 
-def _budget(device: jax.Device) -> int:
-    """In bytes. Half is left for validation and for what the estimates miss."""
-    free = free_bytes(device)
-    return _CPU_BYTES if free is None else free // 2
-
-
-def _decoder_pass(
-    blocking: Blocking, queries: int, items: int, width: int, device: jax.Device
+def decoder_pass(
+    plan: Plan, queries: int, items: int, width: int, device: jax.Device
 ) -> Callable[[], object]:
     """Compiles the decoder, forwards and backwards, over random vectors."""
 
     def total(states: jax.Array, table: jax.Array) -> jax.Array:
-        return log_normaliser(states, table, jax.numpy.ones(items), None, blocking).sum()
+        weights, anchors = jax.numpy.ones(items), jax.numpy.zeros(queries)
+        return log_normaliser(states, table, weights, None, anchors, plan).sum()
 
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal((rows, width), np.float32) / width for rows in (queries, items)]
-    run = jax.jit(jax.grad(total, (0, 1)), compiler_options=compiler_options(device))
-    return functools.partial(run, *jax.device_put(arrays, device))
+    arrays = jax.device_put(arrays, device)
+    lowered = jax.jit(jax.grad(total, (0, 1))).lower(*arrays)
+    return functools.partial(lowered.compile(compiler_options(device)), *arrays)
+
+
+def _budget(device: jax.Device) -> int:
+    """In bytes. Half is left for validation and for what the estimates miss."""
+    if not is_accelerator(device):
+        return _CPU_BYTES
+    free = free_bytes(device)
+    return _UNKNOWN_ACCELERATOR_BYTES if free is None else free // 2

@@ -5,9 +5,10 @@ import shutil
 
 import jax
 import numpy as np
+import optax
 
 from jaxtrip.core.memory import release_memory
-from jaxtrip.core.progress import log, phase
+from jaxtrip.core.progress import log
 from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
 from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
@@ -52,7 +53,6 @@ class FoldRun:
         saved = checkpoints.restore(self._unscored, epoch)
         return TrainState.from_stored(saved["training"])._replace(loss=saved["curve"]["loss"][0])
 
-    @phase("validating")
     def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
         """Validates now. The saving that it returns may overlap the next epoch."""
         run, validation, is_last = self._run, self._validation, epoch == self._run.config.epochs
@@ -62,11 +62,11 @@ class FoldRun:
             unscored = {"training": state.to_stored(), "curve": {"loss": np.ravel(state.loss)}}
             checkpoints.save(self._unscored, epoch, unscored)
         weights, rank = self._ranking(weights, fits_reranker)
-        release_memory()
         if validation.add_epoch(float(state.loss), rank, is_last) or self._best_weights is None:
             self._best_weights = weights
 
-        release_memory()
+        if fits_reranker:
+            release_memory()
         parts = {"model": self._best_weights.to_stored(), "validation": vars(validation.state)}
         if not is_last:
             parts["training"] = state.to_stored()
@@ -95,6 +95,7 @@ class FoldRun:
         params, rank = fit_reranker(
             FoldModel(self._module, weights, featurizer), dataset, self.fold
         )
+        release_memory()
         return weights._replace(reranker=params, traveller=traveller), rank
 
 
@@ -131,6 +132,8 @@ class RefitRun:
 
 
 def _finite_weights(state: TrainState, counts: FieldCounts, fold: int, epoch: int) -> Weights:
-    for array in jax.tree.leaves(state.params):
-        require_finite(array, epoch, f"the loss of fold {fold}")
+    require_finite(_sum(state.params), epoch, f"the loss of fold {fold}")
     return Weights(state.params, counts)
+
+
+_sum = jax.jit(optax.tree.sum)

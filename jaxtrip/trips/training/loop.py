@@ -15,11 +15,12 @@ from jaxtrip.core.files import PathLike
 from jaxtrip.core.memory import release_memory
 from jaxtrip.core.progress import Progress, log, log_to_file, phase
 from jaxtrip.core.runs import checkpoints, locks
+from jaxtrip.core.runs.accelerators import is_out_of_memory, warn_if_gpu_unused
 from jaxtrip.core.runs.cluster import Cluster, distributed_init
-from jaxtrip.core.runs.devices import warn_if_gpu_unused
-from jaxtrip.core.runs.epochs import EpochResult, run_epochs
+from jaxtrip.core.runs.epochs import BackgroundSaver, EpochResult, run_epochs
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.workdir import RUN
+from jaxtrip.core.threads import in_threads
 from jaxtrip.data import challenge
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns
@@ -34,6 +35,11 @@ from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
 from jaxtrip.trips.training.setup import ConfigChoice, set_up
 from jaxtrip.trips.training.warm_start import WarmStart
 from jaxtrip.trips.workdir import Workdir, default_path
+
+_OUT_OF_MEMORY = (
+    "the device has too little free memory even for one fold; what was saved is kept. Stop other "
+    "programs that use it, or try --softmax=sampled or a smaller --batch_size in a new workdir"
+)
 
 
 @phase("preparing")
@@ -118,28 +124,42 @@ def _train_folds(
     last = training_sizes(run.config).epochs
     size = f"{run.data.trips:,} trips, {run.data.stays:,} stays, {dataset.sizes[0] - 1:,} values"
     log.info("%s of %s; workdir %s", size, run.schema.item, run.path)
-    epochs_done = {}
     for fold in folds:
         checkpoints.quarantine_damaged(run.folder(fold))
         if done := run.epochs_done(fold):
             log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
-        if done < last:
-            epochs_done[fold] = done
-        else:
+        if done == last:
             complete_fold(run, dataset, fold)
-    if not epochs_done:
+    if not (unfinished := [fold for fold in folds if run.epochs_done(fold) < last]):
         return
 
     warn_if_gpu_unused()
     devices = jax.local_devices()
     validator = CrossValidator(
-        dataset, run.config, len(epochs_done), devices, range(FOLDS), warm_start, run.keep_blocking
+        dataset, run.config, len(unfinished), devices, range(FOLDS), warm_start, run.keep_plan
     )
-    grid = validator.grid
+    while True:
+        try:
+            return _train_in_groups(run, validator, unfinished, peer_folds)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            if validator.grid.per_device == 1:
+                raise JaxtripError(_OUT_OF_MEMORY) from error
+        # Outside the handler, whose traceback would keep the failed group's arrays alive.
+        log.info("the device ran out of memory: going on with fewer folds at a time")
+        validator.arrange(validator.grid.per_device // 2)
+
+
+def _train_in_groups(
+    run: Workdir, validator: CrossValidator, folds: Sequence[int], peer_folds: Sequence[int]
+) -> None:
+    grid, last = validator.grid, training_sizes(run.config).epochs
     log.info(
         f"compiling for {len(grid.devices)} {grid.devices[0].platform.upper()}, "
-        f"{grid.size} fold(s) at a time, products in {validator.blocking.dtype}"
+        f"{grid.size} fold(s) at a time, products in {validator.step.model.plan.dtype}"
     )
+    epochs_done = {fold: done for fold in folds if (done := run.epochs_done(fold)) < last}
     steps = sum(last - done for done in epochs_done.values()) * validator.batcher.steps_per_epoch
     with Progress("training", steps) as progress:
         # Only folds that have come equally far can be stepped together.
@@ -155,8 +175,7 @@ def _train_folds(
                     describe_folds(together),
                     check_peers=lambda: _peers_are_training(run, peer_folds),
                 )
-                for fold in together:
-                    complete_fold(run, dataset, fold)
+                list(in_threads(lambda fold: complete_fold(run, validator.dataset, fold), together))
 
 
 def _complete_other_folds(run: Workdir, dataset: Dataset, folds: Sequence[int]) -> None:
@@ -181,7 +200,7 @@ def _train_refit(run: Workdir, dataset: Dataset, warm_start: WarmStart | None) -
                 devices,
                 [REFIT_FOLD],
                 warm_start,
-                run.keep_blocking,
+                run.keep_plan,
                 refit.folds[0] if run.config.refit_epochs else None,
             )
             params = run.weights(refit.folds[0]).params if run.config.refit_epochs else None
@@ -208,9 +227,9 @@ def _train_group(
         states = [state for member in group if (state := member.unscored_state(epoch))]
         if len(states) < len(group):
             states = validator.run_epoch(epoch, progress.advance)
-        results = [
-            member.finish_epoch(state, epoch) for member, state in zip(group, states, strict=True)
-        ]
+        with phase("validating"):
+            pairs = list(zip(group, states, strict=True))
+            results = list(in_threads(lambda pair: pair[0].finish_epoch(pair[1], epoch), pairs))
 
         def save_all() -> None:
             for _, save in results:
@@ -220,7 +239,8 @@ def _train_group(
         means = pd.DataFrame([result.metrics for result in results]).mean()
         return EpochResult({str(name): mean for name, mean in means.items()}, save_all)
 
-    run_epochs(train_epoch, epochs, progress, label=label, save_in_background=True)
+    with BackgroundSaver() as saver:
+        run_epochs(train_epoch, epochs, progress, saver, label)
 
 
 def _peers_are_training(run: Workdir, peer_folds: Sequence[int]) -> bool:

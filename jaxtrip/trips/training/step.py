@@ -1,6 +1,7 @@
 """One fold's optimisation, as pure functions that `crossval` maps over folds."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxtrip.core.numerics import row_adamw
+from jaxtrip.core.numerics.products import padded
 from jaxtrip.core.numerics.row_adamw import RowAdamState
 from jaxtrip.core.numerics.sampling import Proposal
-from jaxtrip.core.numerics.softmax import Blocking
+from jaxtrip.core.numerics.softmax import TILE_ITEMS
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.inputs.features import ITEM
@@ -22,6 +24,7 @@ from jaxtrip.trips.model.loss import Negatives, loss, sample_size
 from jaxtrip.trips.model.network import DECODER, ManyToManyRNN
 from jaxtrip.trips.model.weights import FieldCounts, Params, init_params, offered_items
 
+_CITY_TABLES = ITEM, DECODER
 _WARM_UP_PARTS = 20
 """The one-cycle schedule warms up for one of this many parts of the run."""
 
@@ -77,7 +80,6 @@ class TrainStep:
     """The static half of a training step. Its methods are pure functions of their arguments."""
 
     model: ManyToManyRNN
-    blocking: Blocking
 
     def initial_state(self, fold: Array) -> TrainState:
         """Fresh params, from the seed and the fold."""
@@ -89,37 +91,49 @@ class TrainStep:
     def run(
         self, state: TrainState, per_fold: tuple[FoldConstants, Batch], shared: tuple[Array, Array]
     ) -> TrainState:
-        """Steps through the first `count` of a stack of batches, in one dispatch."""
-        (fold, batches), (stays, count) = per_fold, shared
+        """Steps through a stack of batches, up to the `number`-th.
+
+        With a plan for an accelerator it takes only that one step: a loop whose length is not
+        compiled in would make the host wait for the device at every turn.
+        """
+        (fold, batches), (stays, number) = per_fold, shared
 
         def body(index: Array, state: TrainState) -> TrainState:
             return self.step(state, fold, stays, jax.tree.map(lambda x: x[index], batches))
 
-        return jax.lax.fori_loop(0, count, body, state)
+        if self.model.plan.for_accelerator:
+            return body(number - 1, state)
+        return jax.lax.fori_loop(0, number, body, state)
 
     def step(
         self, state: TrainState, fold: FoldConstants, stays: Int[Array, "stay field"], batch: Batch
     ) -> TrainState:
         """One AdamW step. With the sampled softmax, the model gets only the touched city rows."""
-        model = self.model.clone(precision=self.blocking.dtype)
-        config, step = model.config, state.adam.count + 1
+        model, config, step = self.model, self.model.config, state.adam.count + 1
         masking_key, dropout_key, sampling_key = jax.random.split(self._key(fold.number, step), 3)
         weights = jnp.asarray(fold.weight_by_position)
         examples = make_examples(model, fold.counts, weights, stays, batch, masking_key)
         tables, params = self._split(state.params)
         if fold.proposal is None:
-            negatives, touched = Negatives(offered_items(fold.counts).astype(float)), {}
+            # With whole tiles of cities, a GPU need not copy the table's gradient to trim it.
+            pad = functools.partial(
+                padded, multiple=TILE_ITEMS if model.plan.for_accelerator else 1
+            )
+            negatives = Negatives(pad(offered_items(fold.counts).astype(float)))
+            cities = {name: pad(params[name]) for name in _CITY_TABLES if name in params}
         else:
             items, importance_weights = fold.proposal.draw(sampling_key, sample_size(model))
             rows, examples, items = _renumber_cities(examples, items, model.sizes[0])
             negatives = Negatives(importance_weights, items)
-            touched = {name: table[rows] for name, table in tables.items()}
-            model = model.clone(sizes=(len(rows), *model.sizes[1:]))
+            cities = {name: table[rows] for name, table in tables.items()}
 
+        model = model.clone(sizes=(len(cities[ITEM]), *model.sizes[1:]))
         value, gradient = jax.value_and_grad(loss)(
-            params | touched, model, examples, negatives, self.blocking, dropout_key
+            params | cities, model, examples, negatives, dropout_key
         )
         row_gradients, dense_gradient = self._split(gradient)
+        dense_gradient = jax.lax.optimization_barrier(dense_gradient)  # Trimmed as Adam reads it.
+        dense_gradient = jax.tree.map(lambda x, param: x[: len(param)], dense_gradient, params)
 
         rate = learning_rate(config, fold, step)
         optimiser = optax.adamw(rate, weight_decay=config.weight_decay)
@@ -141,7 +155,7 @@ class TrainStep:
 
     def _split(self, params: Params) -> tuple[Params, Params]:
         """The tables that are updated by rows, and the rest."""
-        names = (ITEM, DECODER) if sample_size(self.model) else ()
+        names = _CITY_TABLES if sample_size(self.model) else ()
         by_rows = {name: params[name] for name in names if name in params}
         return by_rows, {name: value for name, value in params.items() if name not in by_rows}
 
@@ -161,7 +175,8 @@ def _renumber_cities(
     places = jnp.arange(len(cities))
     last_places = jnp.zeros(catalogue, int).at[cities].max(places)[cities]
     indices = (jnp.cumsum(last_places == places) - 1)[last_places]
-    touched = jnp.full(min(len(cities), catalogue), catalogue).at[indices].set(cities)
+    # Spare places get distinct rows past the table's end.
+    touched = (catalogue + jnp.arange(min(len(cities), catalogue))).at[indices].min(cities)
     new_inputs, targets, negatives = jnp.split(indices, [inputs.size, len(cities) - len(negatives)])
     codes = examples.codes.at[..., 0].set(new_inputs.reshape(inputs.shape))
     return touched, examples._replace(codes=codes, targets=targets), negatives

@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.hotels.config import Hotel2Vec
 from jaxtrip.hotels.methods.hotel2vec.attributes import AttributeEncoder, Attributes
 from jaxtrip.hotels.methods.listing2vec import train_on_clicks
@@ -141,5 +141,7 @@ def _enriched_vectors(
     chunks = []
     for start in range(0, len(clicks), _HOTELS_PER_CHUNK):
         rows = slice(start, start + _HOTELS_PER_CHUNK)
-        chunks.append(jax.jit(enrich)(kernels._asdict(), clicks[rows], attributes.select(rows)))
+        chunks.append(
+            repeatable_jit(enrich)(kernels._asdict(), clicks[rows], attributes.select(rows))
+        )
     return np.concatenate(chunks)
