@@ -29,6 +29,8 @@ FLAGS = flags.FLAGS
 BASELINE, HUGE_PAGES, TUNED = "pytorch", "pytorch, huge pages", "pytorch, tuned"
 TUNED_SAMPLED, FLOOR = "pytorch, tuned, sampled", "float32 floor"
 FLOAT32, DEFAULT, SAMPLED = "jaxtrip, float32", "jaxtrip", "jaxtrip, sampled"
+TEN_FOLDS, TEN_SAMPLED = "jaxtrip, ten folds", "jaxtrip, ten, sampled"
+HAS_GPU = shutil.which("nvidia-smi") is not None
 CONTENDERS = {
     BASELINE: contenders.pytorch_turns,
     HUGE_PAGES: contenders.pytorch_turns,
@@ -43,7 +45,12 @@ CONTENDERS = {
     DEFAULT: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config()),
     SAMPLED: functools.partial(contenders.jaxtrip_turns, config=jaxtrip.Config(softmax="sampled")),
 }
-COMPILED = (TUNED, TUNED_SAMPLED, FLOAT32, DEFAULT, SAMPLED)
+if HAS_GPU:
+    del CONTENDERS[HUGE_PAGES]
+    CONTENDERS[TEN_FOLDS] = functools.partial(CONTENDERS[DEFAULT], folds=10)
+    CONTENDERS[TEN_SAMPLED] = functools.partial(CONTENDERS[SAMPLED], folds=10)
+WITH_SAMPLING = (TUNED_SAMPLED, SAMPLED, TEN_SAMPLED)
+NOT_COMPILED = (BASELINE, HUGE_PAGES, FLOOR)
 Rows = dict[str, dict[str, float]]
 """Each contender's figures, under the keys that --json prints."""
 
@@ -89,7 +96,7 @@ def race(names: list[str], folder: Path, turns: int) -> Rows:
     speeds = {name: row["targets_per_second"] for name, row in rows.items()}
     exact = max(speeds.get(name, 0) for name in (BASELINE, HUGE_PAGES, TUNED))
     for name, row in rows.items():
-        fastest = speeds.get(TUNED_SAMPLED, exact) if name in (SAMPLED, TUNED_SAMPLED) else exact
+        fastest = speeds.get(TUNED_SAMPLED, exact) if name in WITH_SAMPLING else exact
         row["against_fastest"] = speeds[name] / fastest
         row["speedup"] = row["targets_per_second"] / rows[BASELINE]["targets_per_second"]
         row["share_of_floor"] = row["targets_per_second"] / rows[FLOOR]["targets_per_second"]
@@ -102,18 +109,19 @@ def summarise(name: str, replies: list[Reply]) -> dict[str, float]:
     speeds = [reply.turn.targets / reply.turn.seconds for reply in timed]
     return {
         "reading_seconds": warm_up.reading_seconds,
-        "compile_seconds": warm_up.turn.seconds if name in COMPILED else 0,
+        "compile_seconds": 0 if name in NOT_COMPILED else warm_up.turn.seconds,
         "peak_gigabytes": timed[-1].peak_gigabytes,
         "targets_per_second": statistics.median(speeds),
         "fastest_turn": max(speeds),
     }
 
 
-def time_ensemble(folder: Path, epochs: int) -> float:
-    """The seconds that `train` takes for all ten folds."""
+def time_ensemble(folder: Path, epochs: int) -> dict[str, float]:
+    """The seconds that `train` takes for all ten folds, with their accuracy out of fold."""
     started = time.perf_counter()
-    jaxtrip.train(folder, jaxtrip.Config(epochs=epochs), fold="all", workdir=folder / "run")
-    return time.perf_counter() - started
+    model = jaxtrip.train(folder, jaxtrip.Config(epochs=epochs), fold="all", workdir=folder / "run")
+    seconds, scores = time.perf_counter() - started, model.out_of_fold().scores["model"]
+    return {"ensemble_seconds": seconds, "ensemble_accuracy": scores.accuracy}
 
 
 def hardware() -> str:
@@ -166,7 +174,7 @@ def main() -> None:
         result = {key: rows[DEFAULT][key] for key in ("against_fastest", "speedup")}
         result |= {"hardware": hardware(), "rows": rows}
         if FLAGS.ensemble_epochs:
-            result["ensemble_seconds"] = time_ensemble(folder, FLAGS.ensemble_epochs)
+            result |= time_ensemble(folder, FLAGS.ensemble_epochs)
     if FLAGS.plot:
         plot(rows, Path(FLAGS.plot))
     if FLAGS.json:
@@ -179,7 +187,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    has_gpu = shutil.which("nvidia-smi") is not None
     flags.DEFINE_bool("json", False, "Print the figures as JSON.")
     flags.DEFINE_string("plot", None, "Where to save a chart.")
     flags.DEFINE_float("scale", 1.0, "The size of the data, where 1 is the challenge's.")
@@ -187,7 +194,7 @@ if __name__ == "__main__":
     flags.DEFINE_bool("tuned", True, "Also race a tuned PyTorch, which needs a C++ compiler.")
     flags.DEFINE_integer(
         "ensemble_epochs",
-        50 if has_gpu else 0,
+        50 if HAS_GPU else 0,
         "Also time ten folds of this many epochs. By default 50 with a GPU.",
     )
     command_line.run(main)

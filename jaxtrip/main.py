@@ -12,7 +12,7 @@ from absl import flags
 import jaxtrip
 from jaxtrip.cli import options, usage
 from jaxtrip.cli.commands import COMMANDS
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import JaxtripError, is_out_of_device_memory
 from jaxtrip.data.io.options import ReadOptions
 
 _TABLE_FLAGS = {"data", "events", "catalog", "predictions", "names"}
@@ -35,8 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + _SIGPIPE
     except (JaxtripError, OSError) as error:
         return _fail(str(error), 1)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's.
+    except Exception as error:
+        if not isinstance(error, MemoryError) and not is_out_of_device_memory(error):
             raise
         return _fail("out of memory: what was saved is kept", 1)
     except KeyboardInterrupt:

@@ -140,7 +140,7 @@ def floor_turns(dataset: Dataset, width: int = 128) -> Iterator[Turn]:
     import jax
 
     repeats, cities = 10, dataset.sizes[0]
-    multiply = jax.jit(lambda left, right: left @ right)
+    multiply = jax.jit(lambda left, right: jax.numpy.matmul(left, right, precision="highest"))
     shapes = [(2048, 2048, 2048), (1024, cities, width)]
     pairs = [(jax.numpy.ones((m, k)), jax.numpy.ones((k, n))) for m, k, n in shapes]
     multiplications_per_target = 3 * cities * width

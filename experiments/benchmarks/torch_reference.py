@@ -109,7 +109,8 @@ def graphed(step: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Ten
             graph, inputs = torch.cuda.CUDAGraph(), stays.clone()
             torch.cuda.synchronize()
             with torch.cuda.stream(stream):  # Libraries must set themselves up before the record.
-                step(inputs)
+                for _ in range(3):
+                    step(inputs)
             with torch.cuda.graph(graph, stream=stream):
                 recorded[stays.shape] = graph, inputs, step(inputs)
         graph, inputs, loss = recorded[stays.shape]

@@ -30,3 +30,8 @@ class FieldError(JaxtripError):
 
     def __str__(self) -> str:
         return f"{self.field} {self.problem}"
+
+
+def is_out_of_device_memory(error: BaseException) -> bool:
+    """Whether XLA failed for lack of memory. It has no class of error for that."""
+    return isinstance(error, RuntimeError | ValueError) and "RESOURCE_EXHAUSTED" in str(error)

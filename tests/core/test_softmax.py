@@ -9,6 +9,7 @@ import scipy.special
 from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.products import project
 from jaxtrip.core.numerics.softmax import exp_bfloat16, log_normaliser
+from jaxtrip.core.runs.accelerators import is_accelerator
 
 PLANS = [Plan(block_items=16), Plan(block_items=16, kept_bytes=0), Plan(), Plan(decoder="whole")]
 
@@ -54,6 +55,7 @@ def blocked(*inputs, plan):
     return value, *gradients
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("skipping", [False, True])
 @pytest.mark.parametrize("scale", [1, 30], ids=["ordinary", "logits in the thousands"])
 @pytest.mark.parametrize("plan", PLANS)
@@ -72,11 +74,13 @@ def test_every_item_counts_once_whatever_the_block_size(items, block):
     assert not results[2][inputs[2] == 0].any()
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("plan", "scale"), [(plan, 1) for plan in PLANS] + [(PLANS[0], 30)])
 def test_bfloat16_is_the_softmax_of_rounded_operands(plan, scale):
     queries, table, *rest = problem(scale)
     rounded = [x.astype(jnp.bfloat16).astype("f") for x in (queries, table)]
-    results = blocked(*rounded, *rest, plan=dataclasses.replace(plan, dtype="bfloat16"))
+    plan = dataclasses.replace(plan, dtype="bfloat16", for_accelerator=is_accelerator())
+    results = blocked(*rounded, *rest, plan=plan)
     for actual, expected in zip(results, by_hand(*rounded, *rest), strict=True):
         assert np.linalg.norm(actual - expected) < 0.01 * np.linalg.norm(expected)
 

@@ -78,6 +78,7 @@ def test_the_plan_follows_the_devices_free_memory(monkeypatch, gigabytes, cities
     assert fewest <= folds_per_device(model.clone(plan=plan), shapes, device) <= most
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("softmax", ["exact", "sampled"])
 def test_an_accelerators_plan_takes_the_same_steps(dataset, softmax):
     config = dataclasses.replace(TINY, softmax=softmax, negatives=32)

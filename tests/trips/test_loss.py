@@ -43,6 +43,7 @@ def draw(dataset, size, key):
     return Negatives(weights, items)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("preset", "tolerance"), [("paper", 1e-5), ("best", 1e-4)])
 def test_both_fast_decoders_give_the_plain_loss_and_gradient(dataset, preset, tolerance):
     """A sample of everything holds every target, which would count twice if it were not masked."""

@@ -100,6 +100,7 @@ def test_the_first_step_moves_each_weight_by_the_scheduled_rate(dataset, schedul
     np.testing.assert_allclose(abs(new - old), rate, rtol=0.02)
 
 
+@pytest.mark.gpu
 def test_a_killed_run_resumes_to_the_same_result(folder, tmp_path):
     arguments = [f"--data={folder}", "--fold=3", *flags_of(dataclasses.replace(TINY, epochs=12))]
     killed, whole = (f"--workdir={tmp_path / name}" for name in ("killed", "whole"))

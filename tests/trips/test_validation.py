@@ -19,9 +19,27 @@ def test_out_of_fold_scores_do_not_gain_from_choosing_among_lucky_epochs(dataset
             is_best = validation.add_epoch(1.0, toss)
             accuracy = validation.curve()["accuracy"]
             assert is_best == (accuracy.iloc[-1] == accuracy.max())
-        honest.append(
-            [(getattr(validation.state, name) > 0).mean() for name in ("rank", "live_rank")]
-        )
+        state = validation.snapshot()()
+        honest.append([(state.rank > 0).mean(), (state.live_rank > 0).mean()])
         maxima.append(accuracy.max())
     assert np.abs(np.mean(honest, axis=0) - 0.5).max() < 0.06
     assert np.mean(maxima) > 0.62
+
+
+def test_a_snapshot_ranks_live_with_its_own_epoch_and_only_when_asked(dataset):
+    def ranker(epoch, is_right):
+        def rank(prefixes, k):
+            asked.append(epoch)
+            items = np.full((len(prefixes), k), -1)
+            items[:, is_right - 1] = dataset.items[prefixes.last + 1]
+            return TopK(items, np.ones_like(items) / np.arange(2, k + 2))
+
+        return rank
+
+    asked, snapshots, validation = [], [], Validation(dataset, 0)
+    for epoch, place in enumerate([3, 2, 1, 4], 1):
+        validation.add_epoch(1.0, ranker(epoch, place))
+        snapshots.append(validation.snapshot())
+    assert asked == [1, 2, 3, 4]
+    assert [set(snapshots[n]().live_rank) for n in (1, 3, 2)] == [{2}, {1}, {1}]
+    assert asked[4:] == [2, 3]

@@ -21,7 +21,6 @@ from jaxtrip.core.numerics.products import padded
 _WARPGROUPS, _WARPGROUP_ROWS, _COLUMNS, _STAGES = 2, 64, 128, 2
 _STEPS_PER_SHARE = 24
 _LOG2_E = math.log2(math.e)
-_TURNS = True
 
 
 def sum_by_exponentials(
@@ -79,9 +78,8 @@ def _kernel(steps: int, cap: float, *refs: Any) -> None:
 
     def take_turns() -> None:
         """One warpgroup's exponentials overlap the other's products."""
-        if _TURNS:
-            plgpu.barrier_arrive(turn)
-            plgpu.barrier_wait(turn)
+        plgpu.barrier_arrive(turn)
+        plgpu.barrier_wait(turn)
 
     def compute(run_steps: Callable[[tuple[Array, ...]], tuple[Array, ...]]) -> None:
         plgpu.copy_gmem_to_smem(rows.at[own], shared_rows.at[group], rows_arrived.at[group])

@@ -121,7 +121,9 @@ class _Blocks:
         if (skipped := self._problem.skipped) is not None:
             logits = _masked(logits, (skipped - self._start(block), _row_numbers(skipped)))
         exponents = jnp.minimum(logits - self._problem.anchors[None], GREATEST_EXPONENT)
-        return exp_bfloat16(exponents) if self._plan.dtype == "bfloat16" else jnp.exp(exponents)
+        if self._plan.dtype == "bfloat16" and not self._plan.for_accelerator:
+            return exp_bfloat16(exponents)
+        return jnp.exp(exponents).astype(self._plan.dtype)
 
 
 class _Whole:
@@ -173,7 +175,7 @@ _METHODS: dict[str, type[_Blocks | _Whole | _Fused]] = {
 
 
 def exp_bfloat16(exponents: Float[Array, "*any"]) -> Float[Array, "*any"]:
-    """exp of values up to 88, within 0.7%, and on a CPU much sooner.
+    """exp of values up to 88, within 0.7%. It is for CPUs: compiled for an H100, it gave NaN.
 
     A bfloat16's bits are 128 · (127 + its base-2 logarithm), but for a bend between powers of two
     that a parabola follows. Adding 2^16 to a float32 leaves just those bits in its lower half.

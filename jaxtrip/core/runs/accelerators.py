@@ -36,11 +36,6 @@ def free_bytes(device: jax.Device) -> int | None:
     return min(bounds, default=None)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether XLA failed for lack of a device's memory. It has no class of error for that."""
-    return isinstance(error, RuntimeError | ValueError) and "RESOURCE_EXHAUSTED" in str(error)
-
-
 def _free_on_card(device: jax.Device) -> int | None:
     """From CUDA's driver, which numbers cards as JAX does. nvidia-smi numbers them otherwise."""
     if "cuda" not in device.client.platform_version:

@@ -39,13 +39,14 @@ def compilation_cache() -> Iterator[None]:
 
 
 def compiler_options(device: jax.Device, is_brief: bool = False) -> dict[str, Any]:
-    """For a training step. On a CPU, XLA would use only half of AVX-512's width.
+    """For a training step. A GPU is to overlap the small kernels that do not depend on each other.
 
+    On a CPU, XLA would use only half of AVX-512's width.
     LLVM's higher levels of optimisation gain nothing. JAX 0.10 also has an older generator of code,
     which compiles in half the time and runs a tenth slower: that suits a program that `is_brief`.
     """
     if is_accelerator(device):
-        return dict(REPEATABLE)
+        return REPEATABLE | {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
     if jax.config.values["jax_disable_most_optimizations"]:
         return {}
     options = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}

@@ -13,7 +13,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxtrip.core.numerics.lookup import look_up
+from jaxtrip.core.numerics.lookup import look_up_each
 from jaxtrip.core.numerics.plan import PLAIN, Plan
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import ITEM, FeatureSet
@@ -74,8 +74,8 @@ class ManyToManyRNN(nn.Module):
         The paper has 14 (`PAPER_FEATURES`): nine of the current stay, and five that are known of
         the next stay before its city is, such as its dates.
         """
-        names = enumerate(self.features.inputs)
-        return [look_up(self.tables[name], codes[..., n], self.plan) for n, name in names]
+        tables = [self.tables[name] for name in self.features.inputs]
+        return look_up_each(tables, jnp.unstack(codes, axis=-1), self.plan)
 
     def merge(self, vectors: list[Array]) -> Float[Array, "step row input"]:
         """Concatenates them or, with `merge="multiply"`, scales the city's by the others' sum."""

@@ -1,8 +1,9 @@
 """GRU and LSTM layers over packed rows, with PyTorch's equations and gate order.
 
 These are not Flax's cells, which multiply each step's input inside the scan. Here that product is
-hoisted out and done once for all steps, and so is the gradient of the state's weights. That leaves
-one product in the loop, forwards and backwards.
+hoisted out and done once for all steps, which leaves only the state's product in the loop. The
+backward pass is written out to the same end. JAX's own would store every gate at every step, and
+would sum the weights' gradient within the loop.
 """
 
 import functools
@@ -13,7 +14,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxtrip.core.numerics.plan import PLAIN, Plan
 from jaxtrip.core.numerics.products import product, project, transposed
@@ -25,6 +26,16 @@ CellState = tuple[Array, ...]
 """The hidden state and, for an LSTM, the cell's memory."""
 Gates = list[Array]
 """An array for each gate. Sliced from one within the scan, XLA does not vectorise them on a CPU."""
+
+
+class _Dense(NamedTuple):
+    kernel: Float[Array, "width gates"]
+    bias: Float[Array, " gates"]
+
+    def gates(self, hidden: Array, plan: Plan) -> Gates:
+        outputs = project(hidden, self.kernel, plan.dtype)
+        outputs += jnp.broadcast_to(self.bias, outputs.shape)
+        return list(jnp.split(outputs, len(self.bias) // len(self.kernel), axis=-1))
 
 
 class RecurrentLayer(nn.Module):
@@ -41,10 +52,9 @@ class RecurrentLayer(nn.Module):
         """The hidden state after each step."""
         gates, uniform = _CELLS[self.cell].gates, _uniform(self.width)
         from_input = dense(gates * self.width, self.plan.dtype, "from_input", uniform, uniform)
-        kernel, bias = _StateWeights(self.width, gates, ("from_state",), name="step")()
-        biases = jnp.broadcast_to(bias, (*position.shape, len(bias)))
-        of_steps = jnp.split(from_input(inputs), gates, axis=-1), biases, position == 0
-        return _states(self.cell, self.plan, kernel, *of_steps)
+        from_state = _StateWeights(self.width, gates, ("from_state",), name="step")()
+        of_inputs = list(jnp.split(from_input(inputs), gates, axis=-1))
+        return _hidden_states(self.cell, self.plan, from_state, of_inputs, position[..., None] == 0)
 
 
 class _StateWeights(nn.Module):
@@ -55,12 +65,12 @@ class _StateWeights(nn.Module):
     names: tuple[str, ...]
 
     @nn.compact
-    def __call__(self) -> tuple[Array, Array]:
+    def __call__(self) -> _Dense:
         if self.names:
             return _StateWeights(self.width, self.gates, self.names[1:], name=self.names[0])()
         uniform, outputs = _uniform(self.width), self.gates * self.width
         kernel = self.param("kernel", uniform, (self.width, outputs))
-        return kernel, self.param("bias", uniform, (outputs,))
+        return _Dense(kernel, self.param("bias", uniform, (outputs,)))
 
 
 class _CellStep(nn.Module):
@@ -68,56 +78,68 @@ class _CellStep(nn.Module):
     plan: Plan
 
     def __call__(
-        self,
-        state: CellState,
-        kernel: Float[Array, "width gates"],
-        from_input: Gates,
-        biases: Float[Array, "row gates"],
-        begins: Bool[Array, " row"],
-    ) -> tuple[CellState, Float[Array, "row width"]]:
-        state = tuple(jnp.where(begins[:, None], 0, part) for part in state)
-        from_state = project(state[0], kernel, self.plan.dtype) + biases
-        gates = list(jnp.split(from_state, len(from_input), axis=-1))
-        state = _CELLS[self.cell].update(state, from_input, gates)
-        return state, state[0]
+        self, state: CellState, from_state: _Dense, from_input: Gates, begins: Bool[Array, "row 1"]
+    ) -> tuple[CellState, CellState]:
+        state = _afresh(state, begins)
+        state = _CELLS[self.cell].update(state, from_input, from_state.gates(state[0], self.plan))
+        return state, state
 
 
-def _scan(
-    cell: str, plan: Plan, kernel: Array, from_input: Gates, biases: Array, begins: Array
+_Residuals = tuple[_Dense, Gates, Array, CellState]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _hidden_states(
+    cell: str, plan: Plan, from_state: _Dense, from_input: Gates, begins: Array
 ) -> Array:
-    steps, rows = begins.shape
-    unroll = steps if plan.is_unrolled and steps <= _LONGEST_UNROLLED else 1
-    scanned = nn.scan(_CellStep, in_axes=(nn.broadcast, 0, 0, 0), unroll=unroll)
-    zero_state = (jnp.zeros((rows, len(kernel))),) * _CELLS[cell].state_parts
-    step = scanned(cell, plan, parent=None)
-    _, states = step.apply({}, zero_state, kernel, from_input, biases, begins)
-    return jnp.asarray(states)
+    return _forward(cell, plan, from_state, from_input, begins)[0]
 
 
 def _forward(
-    cell: str, plan: Plan, kernel: Array, from_input: Gates, biases: Array, begins: Array
-) -> tuple[Array, tuple[Callable[[Array], tuple[Gates, Array]], Array]]:
-    scan = functools.partial(_scan, cell, plan, kernel, begins=begins)
-    states, pull_back = jax.vjp(scan, from_input, biases)
-    return states, (pull_back, jnp.where(begins[..., None], 0, jnp.roll(states, 1, axis=0)))
+    cell: str, plan: Plan, from_state: _Dense, from_input: Gates, begins: Array
+) -> tuple[Array, _Residuals]:
+    scanned = nn.scan(_CellStep, in_axes=(nn.broadcast, 0, 0), unroll=_unroll(plan, len(begins)))
+    zero_state = (jnp.zeros_like(from_input[0][0]),) * _CELLS[cell].state_parts
+    step = scanned(cell, plan, parent=None)
+    _, states = step.apply({}, zero_state, from_state, from_input, begins)
+    return states[0], (from_state, from_input, begins, states)
 
 
 def _backward(
-    cell: str,
-    plan: Plan,
-    residuals: tuple[Callable[[Array], tuple[Gates, Array]], Array],
-    cotangent: Array,
-) -> tuple[Array, Gates, Array, None]:
-    """Each step's biases have the gradient of its product, and the kernel's follows from that."""
-    pull_back, states_before = residuals
-    of_inputs, of_biases = pull_back(cotangent)
-    before, of_products = (x.reshape(-1, x.shape[-1]) for x in (states_before, of_biases))
-    of_kernel = product(transposed(before, plan.dtype), of_products, plan.dtype)
-    return of_kernel, of_inputs, of_biases, None
+    cell: str, plan: Plan, residuals: _Residuals, of_hidden: Array
+) -> tuple[_Dense, Gates, None]:
+    """A name that starts with `of_` is the gradient of that thing."""
+    from_state, from_input, begins, states = residuals
+    before = _afresh(tuple(jnp.roll(part, 1, axis=0) for part in states), begins)
+    kernel_columns = transposed(from_state.kernel, plan.dtype)
+
+    def step_back(of_state: CellState, step: PyTree) -> tuple[CellState, tuple[Gates, Gates]]:
+        of_output, is_first, *arguments = step
+        _, pull_back = jax.vjp(_CELLS[cell].update, *arguments)
+        of_before, of_input, of_gates = pull_back((of_state[0] + of_output, *of_state[1:]))
+        through_gates = product(jnp.hstack(of_gates), kernel_columns, plan.dtype)
+        of_before = _afresh((of_before[0] + through_gates, *of_before[1:]), is_first)
+        return of_before, (of_input, of_gates)
+
+    steps = of_hidden, begins, before, from_input, from_state.gates(before[0], plan)
+    zeros, unroll = tuple(jnp.zeros_like(part[0]) for part in states), _unroll(plan, len(begins))
+    _, by_step = jax.lax.scan(step_back, zeros, steps, reverse=True, unroll=unroll)
+    of_inputs, of_gates = jax.lax.optimization_barrier(by_step)  # Or XLA sums step by step.
+    of_outputs = jnp.concatenate(of_gates, axis=-1).reshape(begins.size, -1)
+    hidden_columns = transposed(before[0].reshape(begins.size, -1), plan.dtype)
+    of_weights = _Dense(product(hidden_columns, of_outputs, plan.dtype), of_outputs.sum(axis=0))
+    return of_weights, of_inputs, None
 
 
-_states = jax.custom_vjp(_scan, nondiff_argnums=(0, 1))
-_states.defvjp(_forward, _backward)
+_hidden_states.defvjp(_forward, _backward)
+
+
+def _afresh(state: CellState, begins: Array) -> CellState:
+    return tuple(jnp.where(begins, 0, part) for part in state)
+
+
+def _unroll(plan: Plan, steps: int) -> int:
+    return steps if plan.is_unrolled and steps <= _LONGEST_UNROLLED else 1
 
 
 def _gru(state: CellState, from_input: Gates, from_state: Gates) -> CellState:

@@ -67,13 +67,14 @@ class FoldRun:
 
         if fits_reranker:
             release_memory()
-        parts = {"model": self._best_weights.to_stored(), "validation": vars(validation.state)}
+        parts = {"model": self._best_weights.to_stored()}
         if not is_last:
             parts["training"] = state.to_stored()
-        curve, (loss, accuracy, _) = validation.curve(), validation.state.curve[-1]
+        curve, validated = validation.curve(), validation.snapshot()
+        loss, accuracy = curve[["loss", "accuracy"]].iloc[-1]
 
         def save() -> None:
-            run.save(self.fold, parts, curve)
+            run.save(self.fold, parts | {"validation": vars(validated())}, curve)
             if is_last:
                 shutil.rmtree(self._unscored, ignore_errors=True)
 
@@ -83,8 +84,9 @@ class FoldRun:
         """The weights, perhaps with a new reranker, and how to validate them."""
         dataset = self._dataset
         if not fits_reranker:
-            scorer = Scorer([FoldModel(self._module, weights)])
-            return weights, functools.partial(scorer.rank, dataset.encoded)
+            # Validation may keep this function, which must not keep a scorer's copy of the table.
+            model = FoldModel(self._module, weights)
+            return weights, lambda prefixes, k: Scorer([model]).rank(dataset.encoded, prefixes, k)
         log.info("fold %d: fitting the reranker", self.fold)
         counts = stored_counts(self._run, self.fold)
         release_memory()

@@ -10,12 +10,12 @@ from pathlib import Path
 import jax
 import pandas as pd
 
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import JaxtripError, is_out_of_device_memory
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.memory import release_memory
 from jaxtrip.core.progress import Progress, log, log_to_file, phase
 from jaxtrip.core.runs import checkpoints, locks
-from jaxtrip.core.runs.accelerators import is_out_of_memory, warn_if_gpu_unused
+from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
 from jaxtrip.core.runs.cluster import Cluster, distributed_init
 from jaxtrip.core.runs.epochs import BackgroundSaver, EpochResult, run_epochs
 from jaxtrip.core.runs.outputs import source_marks
@@ -142,7 +142,7 @@ def _train_folds(
         try:
             return _train_in_groups(run, validator, unfinished, peer_folds)
         except Exception as error:
-            if not is_out_of_memory(error):
+            if not is_out_of_device_memory(error):
                 raise
             if validator.grid.per_device == 1:
                 raise JaxtripError(_OUT_OF_MEMORY) from error
@@ -232,9 +232,7 @@ def _train_group(
             results = list(in_threads(lambda pair: pair[0].finish_epoch(pair[1], epoch), pairs))
 
         def save_all() -> None:
-            for _, save in results:
-                if save:
-                    save()
+            list(in_threads(lambda result: result.save and result.save(), results))
 
         means = pd.DataFrame([result.metrics for result in results]).mean()
         return EpochResult({str(name): mean for name, mean in means.items()}, save_all)

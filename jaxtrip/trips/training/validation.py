@@ -7,6 +7,7 @@ come from the epoch that the other half would have chosen.
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -74,37 +75,53 @@ class Validation:
         self._trips = np.flatnonzero(dataset.folds == fold)
         self._prefixes = final_prefixes(dataset.stays)[self._trips]
         self._targets = dataset.items[self._prefixes.following]
-        self.state = state or ValidationState.empty(len(self._trips))
+        self._state = state or ValidationState.empty(len(self._trips))
+        self._live_ranks: dict[int, Callable[[], np.ndarray]] = {}
+        """For each half, of its chosen epoch. Most are replaced before any save asks for them."""
 
     def add_epoch(self, loss: float, rank: RankFunction, is_last: bool = True) -> bool:
         """Scores with `rank`, and says whether this epoch is the fold's best so far."""
-        self.state = state = copy.deepcopy(self.state)  # The last one may be being saved.
+        self._state = state = copy.deepcopy(self._state)  # The last one may be being saved.
         top = rank(self._prefixes, DEFAULT_K + 1)
         ranks = metrics.worst_ranks_in(*top, self._targets, DEFAULT_K)
         state.curve = np.vstack([state.curve, (loss, *_accuracy_and_mrr(ranks))])
         epoch, listed = len(state.curve), min(DEFAULT_K, top.items.shape[1])
+
+        @functools.cache
+        def live_ranks() -> np.ndarray:
+            live = rank(self._prefixes.live(), DEFAULT_K + 1)
+            return metrics.worst_ranks_in(*live, self._targets, DEFAULT_K)
+
         for half in _HALVES:
             if self._record_if_best(half, ranks[half::2]):
                 other_half = np.s_[1 - half :: 2]
                 state.epoch[other_half], state.rank[other_half] = epoch, ranks[other_half]
                 state.items[other_half, :listed] = top.items[other_half, :listed]
                 state.probabilities[other_half, :listed] = top.probabilities[other_half, :listed]
-        renewed = state.epoch == epoch
-        may_be_kept = is_last or not self._keep_last
-        if self._dataset.features.following and renewed.any() and may_be_kept:
-            live = rank(self._prefixes[renewed].live(), DEFAULT_K + 1)
-            targets = self._targets[renewed]
-            state.live_rank[renewed] = metrics.worst_ranks_in(*live, targets, DEFAULT_K)
+                if self._dataset.features.following and (is_last or not self._keep_last):
+                    self._live_ranks[1 - half] = live_ranks
         return self._record_if_best(_WHOLE, ranks)
+
+    def snapshot(self) -> Callable[[], ValidationState]:
+        """Gives today's state even after more epochs, and only then does its live ranking."""
+        state, live_ranks = self._state, dict(self._live_ranks)
+
+        def completed() -> ValidationState:
+            live_rank = state.live_rank.copy()
+            for half, of_all_trips in live_ranks.items():
+                live_rank[half::2] = of_all_trips()[half::2]
+            return dataclasses.replace(state, live_rank=live_rank)
+
+        return completed
 
     def curve(self) -> pd.DataFrame:
         """The loss, accuracy and MRR, by epoch."""
-        curve = pd.DataFrame(self.state.curve, columns=_CURVE_COLUMNS)
+        curve = pd.DataFrame(self._state.curve, columns=_CURVE_COLUMNS)
         return curve.set_axis(pd.RangeIndex(1, len(curve) + 1, name="epoch")).reset_index()
 
     def out_of_fold(self, counts: CountTables) -> pd.DataFrame:
         """One row per held-out trip, with the model's and the baselines' ranks. 0 is a miss."""
-        dataset, state = self._dataset, self.state
+        dataset, state = self._dataset, self.snapshot()()
         schema, decode = dataset.stays.schema, dataset.vocabularies[ITEM].decode
         ranks = {MODEL: state.rank}
         if dataset.features.following:
@@ -131,9 +148,9 @@ class Validation:
     def _record_if_best(self, part: int, ranks: np.ndarray) -> bool:
         """Whether these are the best ranks so far on a half or the whole. MRR breaks ties."""
         scores = _accuracy_and_mrr(ranks)
-        is_best = self._keep_last or scores >= tuple(self.state.best[part])
+        is_best = self._keep_last or scores >= tuple(self._state.best[part])
         if is_best:
-            self.state.best[part] = scores
+            self._state.best[part] = scores
         return is_best
 
 
