@@ -11,6 +11,7 @@ import pandas as pd
 
 from jaxtrip import Config
 from jaxtrip.core.numerics.plan import Plan
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.model.examples import make_examples
 from jaxtrip.trips.model.extensions import build_model
@@ -101,7 +102,7 @@ def summed_loss_and_gradient(model, params, dataset, batch, negatives=None, plan
     """By the loss that training uses, by default in blocks of 32 cities."""
     negatives = negatives or Negatives(offered_items(dataset.counts(NO_FOLD)).astype("f"))
     examples = examples_of(model, dataset, batch)
-    function = jax.jit(jax.value_and_grad(loss), static_argnums=1)
+    function = repeatable_jit(jax.value_and_grad(loss), static_argnums=1)
     return function(
         params, model.clone(plan=plan or Plan(block_items=32)), examples, negatives, None
     )

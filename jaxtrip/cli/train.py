@@ -36,7 +36,9 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_config(values, jaxtrip.Config)
 
     cluster = {"flag_values": values, **options.in_group("several machines")}
-    distributed = "Spread the folds over the processes of a Slurm or Open MPI job."
+    distributed = (
+        "Spread the folds, or a fold's batches, over the processes of a Slurm or Open MPI job."
+    )
     flags.DEFINE_bool("distributed", False, distributed, **cluster)
     flags.DEFINE_string(
         "coordinator", None, "Without a scheduler: process 0's HOST:PORT.", **cluster
@@ -76,6 +78,7 @@ def run(values: flags.FlagValues) -> None:
     report, workdir = model.out_of_fold(), model.workdir.path
     figures = {"workdir": str(workdir), "folds": model.folds, "refit": model.is_refit}
     figures |= {"demo": is_demo, "preset": nearest_preset(model.config), **report.as_json()}
+    figures["devices"] = model.devices_used
     figures["verdict"] = verdict = model.verdict()
     notice = f"{_DEMO_NOTICE}\n" if is_demo else ""
     suggestion = shlex.join([*_next_command(workdir, data), *options.reading_flags(values)])

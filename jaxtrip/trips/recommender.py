@@ -60,6 +60,7 @@ class Recommender:
         workdir: The run on disk, whose `path` is the folder.
         folds: The folds that answer, or that the refit followed.
         is_refit: Whether one model that was trained on every trip answers in their place.
+        devices_used: How many devices `train` stepped on just now, or else 0.
 
     Example:
         >>> model = jaxtrip.Recommender("runs/mine")
@@ -75,6 +76,7 @@ class Recommender:
         self._ensembles = [Ensemble.of(run) for run in runs]
         first = self._ensembles[0]
         self.workdir, self.folds, self.is_refit = runs[0], first.folds, first.is_refit
+        self.devices_used = 0
         self.config, self.vocabularies = self.workdir.config, first.vocabularies
         self._conventions = self.workdir.reading_conventions(self.vocabularies)
         self._held_out_folds = [REFIT_FOLD] if others else first.held_out_folds

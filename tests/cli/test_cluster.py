@@ -1,13 +1,17 @@
 """Two processes on loopback."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import subprocess
 
+import numpy as np
 import pandas as pd
 
+from jaxtrip import Recommender
+from jaxtrip.trips.workdir import Workdir
 from tests.helpers import TINY, command, flags_of, run_on_one_device
 
 
@@ -76,3 +80,27 @@ def test_a_killed_process_stops_the_other_and_a_rerun_equals_one_process(folder,
             pd.read_csv(tmp_path / f"{run}/folds/{fold}/curve.csv") for run in ("one", "two")
         )
         pd.testing.assert_frame_equal(one, two, rtol=1e-3)
+
+
+def test_two_processes_split_the_batches_of_best_and_answer_as_one_does(folder, tmp_path):
+    arguments = [f"--data={folder}", "--preset=best", "--width=8", "--epochs=2", "--json"]
+    with two_processes(*arguments, f"--workdir={tmp_path}/two") as pair:
+        outputs = [process.communicate(timeout=300) for process in pair]
+    assert [process.returncode for process in pair] == [0, 0], outputs
+    for figures in (json.loads(output) for output, _ in outputs):
+        assert (figures["devices"], figures["refit"]) == (2, True)
+    alone = run_on_one_device(*arguments, f"--workdir={tmp_path}/one")
+    assert json.loads(alone.stdout)["devices"] == 1
+    one, two = (Recommender.load(tmp_path / name).recommend(folder) for name in ("one", "two"))
+    np.testing.assert_allclose(two["probability"], one["probability"], atol=2e-3)
+
+
+def test_process_0_saves_and_tells_when_one_that_shares_its_fold_dies(folder, tmp_path):
+    arguments = f"--data={folder}", *flags_of(TINY), "--epochs=5000", f"--workdir={tmp_path}"
+    with two_processes(*arguments) as (first, other):
+        assert any("epoch 3/" in line for line in first.stderr)
+        other.kill()
+        message = first.communicate(timeout=200)[1]
+    assert first.returncode == 1, message
+    assert "another process has stopped" in message.splitlines()[-1]
+    assert Workdir.open(tmp_path).epochs_done(0) >= 3

@@ -16,6 +16,8 @@ from jaxtrip.trips.training.device_plan import choose_plan, folds_per_device, wi
 from jaxtrip.trips.training.step import TrainStep
 from tests.helpers import TINY, assert_trees_close
 
+BEST = Config.preset("best", width=8, batch_size=50, learning_rate=0.01, negatives=32)
+
 
 def one_epoch(dataset, folds, devices, config=TINY, plan=None):
     validator = CrossValidator(
@@ -27,7 +29,8 @@ def one_epoch(dataset, folds, devices, config=TINY, plan=None):
     )
     assert len(validator.grid.devices) == devices
     validator.start(folds)
-    return dict(zip(folds, validator.run_epoch(1, lambda steps: None), strict=True))
+    states = jax.device_get(validator.run_epoch(1, lambda steps: None))
+    return dict(zip(folds, states, strict=True))
 
 
 def test_fold_3_is_the_same_alone_under_vmap_and_under_pmap(dataset):
@@ -43,11 +46,39 @@ def test_fold_3_is_the_same_alone_under_vmap_and_under_pmap(dataset):
 
 @pytest.mark.parametrize(
     ("folds", "devices", "most", "expected"),
-    [(10, 4, 10, (4, 3)), (10, 1, 4, (1, 4)), (10, 8, 1, (5, 1)), (1, 4, 10, (1, 1))],
+    [(10, 4, 10, (4, 3)), (10, 1, 4, (1, 4)), (10, 8, 1, (5, 1)), (1, 4, 10, (4, 1))],
 )
 def test_grids(folds, devices, most, expected):
     grid = FoldGrid.for_folds(folds, range(devices), most)
     assert (len(grid.devices), grid.per_device) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "plan", "folds"),
+    [
+        (TINY, Plan(block_items=32), [3]),
+        (dataclasses.replace(TINY, softmax="sampled", negatives=32), Plan(), [1, 3]),
+        (BEST, Plan(decoder="whole", for_accelerator=True), [3]),
+    ],
+    ids=["exact", "sampled, two folds", "best as on a GPU"],
+)
+def test_a_batch_split_over_four_devices_has_the_raw_gradient_of_one(dataset, config, plan, folds):
+    """After one step, Adam's moments are the gradient and its square, each times a constant."""
+
+    def after_one_step(devices):
+        chosen = {"keep_plan": lambda *_: plan}
+        validator = CrossValidator(dataset, config, len(folds), jax.devices()[:devices], **chosen)
+        assert len(validator.grid.devices) == devices
+        validator.start(folds)
+        batches = [next(validator.batcher.epoch(fold, 1))[0] for fold in folds]
+        validator.dispatch(validator.grid.stack(batches), 1)
+        state = validator.grid.unstack(validator._state, len(folds))[-1]
+        return state.loss, state.adam.mu, [table.nu**0.5 for table in state.row_adam.values()]
+
+    split, alone = after_one_step(4), after_one_step(1)
+    for found, expected in zip(jax.tree.leaves(split), jax.tree.leaves(alone), strict=True):
+        found, expected = np.asarray(found), np.asarray(expected)
+        assert np.linalg.norm(found - expected) <= 1e-4 * np.linalg.norm(expected) + 1e-9
 
 
 def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(dataset):

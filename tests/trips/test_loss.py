@@ -9,6 +9,7 @@ import pytest
 
 from jaxtrip import Config
 from jaxtrip.core.numerics.plan import Plan
+from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.sampling import Proposal
 from jaxtrip.trips.inputs.dataset import load_dataset
 from jaxtrip.trips.model.loss import Negatives, loss
@@ -49,7 +50,7 @@ def test_both_fast_decoders_give_the_plain_loss_and_gradient(dataset, preset, to
     """A sample of everything holds every target, which would count twice if it were not masked."""
     model, params = random_model(dataset, Config.preset(preset, width=16))
     batch = padded_batch(dataset)
-    plain = jax.jit(jax.value_and_grad(plain_loss), static_argnums=1)
+    plain = repeatable_jit(jax.value_and_grad(plain_loss), static_argnums=1)
     expected = plain(params, model, examples_of(model, dataset, batch))
     samples = None, draw(dataset, dataset.sizes[0], jax.random.key(0))
     plans = None, Plan(decoder="whole", for_accelerator=True)

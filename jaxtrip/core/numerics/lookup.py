@@ -1,7 +1,7 @@
-"""Rows of a table, with a gradient that is quick on a GPU and the same in every run.
+"""Reads and adds to the rows of tables, quickly on a GPU and with the same result in every run.
 
-The usual gradient is a scatter-add. A GPU either adds atomically, in an order that varies, or
-sorts the rows and adds them up in a dozen further kernels. One product does the same work.
+To add floats to rows that repeat, a GPU either uses atomic sums, whose order varies, or sorts the
+rows and takes dozens of passes over them. Products and sums of integers have neither fault.
 """
 
 import itertools
@@ -14,21 +14,40 @@ from jaxtyping import Array, Float, Int
 from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.products import Precision, product
 
-_SMALL_TABLE, _MOST_COMPARED = 512, 8192
+_SMALL_TABLE = 512
+_GREATEST_SUM, _LEAST_UNIT = 2.0**30, 1e-30
+
+
+def add_rows(table: Array, rows: Array, values: Array, for_accelerator: bool) -> Array:
+    """table.at[rows].add(values). For an accelerator, each row is summed in a unit of its own."""
+    if not for_accelerator:
+        return table.at[rows].add(values)
+    rows, values, count = rows.ravel(), values.reshape(rows.size, -1), rows.size
+    places, sizes = jnp.arange(count), jnp.abs(values).max(axis=1)
+    # A row's first place takes the sum of all its places. The others go past the table's end.
+    firsts = jnp.full(len(table), count).at[rows].min(places)[rows]
+    bounds = jnp.zeros(count).at[firsts].max(sizes) * jnp.bincount(
+        firsts, 1 * (sizes > 0), length=count
+    )
+    units = jnp.maximum(bounds / _GREATEST_SUM, _LEAST_UNIT)[:, None]
+    in_units = jnp.round(values / units[firsts]).astype(jnp.int32)
+    sums = units * jnp.zeros_like(in_units).at[firsts].add(in_units)
+    distinct = table.at[jnp.where(firsts == places, rows, len(table) + places)]
+    return distinct.add(sums.reshape(count, *table.shape[1:]), unique_indices=True, mode="drop")
 
 
 def look_up(
     table: Float[Array, "item width"], rows: Int[Array, "*any"], plan: Plan
 ) -> Float[Array, "*any width"]:
-    """table[rows]"""
+    """table[rows], with a gradient that suits the plan."""
     return look_up_each([table], [rows], plan)[0]
 
 
 def look_up_each(tables: Sequence[Array], rows: Sequence[Array], plan: Plan) -> list[Array]:
     """`look_up` in several tables, with rows of one shape."""
-    if not plan.for_accelerator or rows[0].size > _MOST_COMPARED:
+    if not plan.for_accelerator:
         return _look_up_each(tables, rows, plan.dtype)
-    found = _with_products(list(tables), [of_table.ravel() for of_table in rows], plan.dtype)
+    found = _for_accelerator(list(tables), [of_table.ravel() for of_table in rows], plan.dtype)
     return [vectors.reshape(*rows[0].shape, -1) for vectors in found]
 
 
@@ -48,10 +67,13 @@ def _backward(
     lookups = list(zip(*residuals, cotangents, strict=True))
     small = [lookup for lookup in lookups if len(lookup[0]) <= _SMALL_TABLE]
     of_small = iter(_of_small_tables(*zip(*small, strict=True), precision) if small else ())
-    return [
-        next(of_small) if len(lookup[0]) <= _SMALL_TABLE else _of_large_table(*lookup, precision)
-        for lookup in lookups
-    ], None
+    gradients = [
+        next(of_small)
+        if len(table) <= _SMALL_TABLE
+        else add_rows(jnp.zeros_like(table), rows, cotangent, for_accelerator=True)
+        for table, rows, cotangent in lookups
+    ]
+    return gradients, None
 
 
 def _of_small_tables(
@@ -67,13 +89,5 @@ def _of_small_tables(
     return [sums[tops[n] : tops[n + 1], lefts[n] : lefts[n + 1]] for n in range(len(tables))]
 
 
-def _of_large_table(table: Array, rows: Array, cotangent: Array, precision: Precision) -> Array:
-    """Each row's first place takes the sum of all its places. The others go past the end."""
-    is_same, places = rows[:, None] == rows[None], jnp.arange(len(rows))
-    distinct = jnp.where(is_same.argmax(axis=1) == places, rows, len(table) + places)
-    sums = product(is_same, cotangent, precision)
-    return jnp.zeros_like(table).at[distinct].add(sums, unique_indices=True, mode="drop")
-
-
-_with_products = jax.custom_vjp(_look_up_each, nondiff_argnums=(2,))
-_with_products.defvjp(_forward, _backward)
+_for_accelerator = jax.custom_vjp(_look_up_each, nondiff_argnums=(2,))
+_for_accelerator.defvjp(_forward, _backward)

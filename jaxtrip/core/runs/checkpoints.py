@@ -200,8 +200,12 @@ def _discard(path: Path) -> None:
 def _checkpointer() -> "orbax.checkpoint.Checkpointer":
     import orbax.checkpoint as ocp  # It takes a second, and a short fit saves no checkpoint.
 
+    # In a connected cluster, Orbax would otherwise wait for the other processes.
+    this_one = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=this_one, active_processes={this_one})
     # Trained weights hardly compress, and trying triples the time to save.
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _checksum(tree: PyTree) -> int:

@@ -14,17 +14,23 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
+import numpy as np
+from jax.experimental import multihost_utils
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
 
 _DEVICE_OPTIONS = ("jax_cuda_visible_devices", "jax_rocm_visible_devices")
 _REPLY = "jaxtrip joined: "
+_SECONDS_TO_DISCONNECT = 2
+"""Process 0 must be the last to leave a connection, and the first to open the next."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    """The processes that share a run's folds. Each passes its own to `train`.
+    """The processes that share a run. Each passes its own to `train`.
+
+    They take different folds, or with fewer folds than processes, a part of every batch.
 
     Give the first three arguments, or none for JAX to read them from Slurm or Open MPI.
 
@@ -68,9 +74,9 @@ class ProcessRank(NamedTuple):
 def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
     """Waits for the other processes. None of them leaves the block before all reach its end.
 
-    Folds exchange nothing, so no connection is needed afterwards. But JAX has no public way to
-    leave a cluster, and it aborts a member when a peer dies, perhaps in the middle of a save. So
-    a short-lived child process joins the cluster on this one's behalf.
+    Different folds exchange nothing, so they need no connection afterwards. But JAX aborts a member
+    when a peer dies or never comes, perhaps in the middle of a save. So a short-lived child process
+    joins the cluster on this one's behalf.
     """
     if cluster is None:
         yield ProcessRank(0, 1)
@@ -111,6 +117,55 @@ def distributed_init(cluster: Cluster | None) -> Iterator[ProcessRank]:
             child.kill()
 
 
+@contextlib.contextmanager
+def connected(cluster: Cluster, process: ProcessRank) -> Iterator[None]:
+    """Makes JAX's devices those of the whole cluster. All processes must leave the block together.
+
+    It follows `distributed_init`, which tells of an absent peer where JAX would abort. A peer that
+    is lost later is a `JaxtripError`, but if that is process 0, JAX also aborts this one.
+    """
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.config.update("jax_enable_recoverability", True)  # So a failure waits for nobody.
+    time.sleep(_SECONDS_TO_DISCONNECT if process.number else 0)
+    try:
+        _initialize(cluster)
+    except RuntimeError as error:
+        raise JaxtripError(
+            "processes that share a fold must each call train once, before anything else uses JAX"
+        ) from error
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # Gloo greets on stdout, where --json goes.
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if not re.search("gloo|nccl|collective", str(error), re.IGNORECASE):
+            raise
+        raise JaxtripError(
+            "another process has stopped, or cannot be reached. "
+            "What was saved is kept: run the same command again to resume"
+        ) from error
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+    time.sleep(0 if process.number else _SECONDS_TO_DISCONNECT)
+    jax.distributed.shutdown()
+
+
+def broadcast(*numbers: int) -> list[int]:
+    """Process 0's numbers. Every process of a connected cluster must call it, with as many."""
+    return multihost_utils.broadcast_one_to_all(np.array(numbers, np.int32)).tolist()
+
+
+def _initialize(cluster: Cluster) -> None:
+    jax.distributed.initialize(
+        cluster.coordinator,
+        cluster.processes,
+        cluster.process,
+        initialization_timeout=cluster.join_seconds,
+        coordinator_bind_address=cluster.coordinator,
+    )
+
+
 def _join_until_stdin_closes(cluster: Cluster) -> None:
     before = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
     has_joined, is_released = threading.Event(), threading.Event()
@@ -122,13 +177,7 @@ def _join_until_stdin_closes(cluster: Cluster) -> None:
         is_released.set()
 
     threading.Thread(target=watch_parent, daemon=True).start()
-    jax.distributed.initialize(
-        cluster.coordinator,
-        cluster.processes,
-        cluster.process,
-        initialization_timeout=cluster.join_seconds,
-        coordinator_bind_address=cluster.coordinator,
-    )
+    _initialize(cluster)
     has_joined.set()
     after = {name: jax.config.values[name] for name in _DEVICE_OPTIONS}
     reply = jax.process_index(), jax.process_count(), {} if after == before else after

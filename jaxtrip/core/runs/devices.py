@@ -1,7 +1,11 @@
-"""Runs one function for many folds: `vmap` within a device, `pmap` across devices."""
+"""Runs one function for many folds: `vmap` within a device, `pmap` across devices.
+
+With several devices to each fold, they split its batches instead.
+"""
 
 import contextlib
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +17,7 @@ import platformdirs
 from jaxtyping import PyTree
 
 from jaxtrip.core.numerics.repeatable import REPEATABLE, without_tf32
+from jaxtrip.core.numerics.sharding import BATCH_AXIS
 from jaxtrip.core.runs.accelerators import is_accelerator
 
 _AXIS = "device"
@@ -57,16 +62,22 @@ def compiler_options(device: jax.Device, is_brief: bool = False) -> dict[str, An
 
 @dataclasses.dataclass(frozen=True)
 class FoldGrid:
-    """Places folds on devices. Every mapped array has the leading axes [device, fold]."""
+    """Places folds on devices. Every mapped array has the leading axes [place, fold].
+
+    A place is one device, or the `split` devices that share a fold's batches.
+    """
 
     devices: tuple[jax.Device, ...]
     per_device: int
+    split: int = 1
 
     @classmethod
     def for_folds(
         cls, count: int, devices: Sequence[jax.Device], max_per_device: int
     ) -> "FoldGrid":
-        """The smallest grid that trains `count` folds in the fewest rounds."""
+        """The smallest grid that trains `count` folds in the fewest rounds, and soonest."""
+        if (split := len(devices) // count) > 1:
+            return cls(tuple(devices[: count * split]), 1, split)
         rounds = math.ceil(count / (len(devices) * max_per_device))
         per_round = math.ceil(count / rounds)
         per_device = math.ceil(per_round / len(devices))
@@ -75,14 +86,17 @@ class FoldGrid:
     @property
     def size(self) -> int:
         """How many folds run at once."""
-        return len(self.devices) * self.per_device
+        return self._places * self.per_device
 
     def compile(
-        self, function: Callable[..., PyTree], *arguments: PyTree, is_brief: bool
+        self,
+        function: Callable[..., PyTree],
+        examples: tuple[PyTree, PyTree, PyTree],
+        options: dict[str, Any],
     ) -> jax.stages.Compiled:
         """`function(state, per_fold, shared)` for the whole grid. It donates the state.
 
-        The `arguments` are examples, as `stack` and `replicate` place them.
+        The `examples` are one fold's arguments, of which only the shapes are read.
         """
 
         def single_fold(state: PyTree, per_fold: PyTree, shared: PyTree) -> PyTree:
@@ -90,37 +104,65 @@ class FoldGrid:
             state, per_fold = jax.tree.map(lambda x: x[0], (state, per_fold))
             return jax.tree.map(lambda x: x[None], function(state, per_fold, shared))
 
-        over_folds = jax.vmap(function, (0, 0, None)) if self.per_device > 1 else single_fold
-        mapped = jax.pmap(without_tf32(over_folds), _AXIS, devices=self.devices, donate_argnums=0)
-        return mapped.lower(*arguments).compile(compiler_options(self.devices[0], is_brief))
+        stacked = self._shapes(examples[:2], self._places, self.per_device)
+        arguments = *stacked, self._shapes(examples[2], self._places)
+        of_place = jax.vmap(function, (0, 0, None)) if self.per_device > 1 else single_fold
+        of_place = without_tf32(of_place)
+        if self.split == 1:
+            mapped = jax.pmap(of_place, _AXIS, devices=self.devices, donate_argnums=0)
+            return mapped.lower(*arguments).compile(options)
+        of_grid = jax.vmap(of_place, spmd_axis_name=_AXIS)
+        with jax.sharding.use_abstract_mesh(self._sharding.mesh.abstract_mesh):
+            sharded = jax.jit(of_grid, out_shardings=self._sharding, donate_argnums=0)
+            return sharded.lower(*arguments).compile(options)
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         """Puts one tree per fold on the devices. Spare places repeat the last fold."""
         padded = list(trees) + [trees[-1]] * (self.size - len(trees))
-        shape = (len(self.devices), self.per_device)
+        shape = (self._places, self.per_device)
         return self._put(
             jax.tree.map(lambda *xs: np.stack(xs).reshape(shape + np.shape(xs[0])), *padded)
         )
 
     def replicate(self, tree: PyTree) -> PyTree:
         """Puts a copy on each device."""
-        copies = len(self.devices)
+        copies = self._places
         return self._put(jax.tree.map(lambda x: np.broadcast_to(x, (copies, *np.shape(x))), tree))
 
     def unstack(self, tree: PyTree, count: int) -> list[PyTree]:
-        """The first `count` folds' trees, each on its device, as copies that outlive a donation."""
-        on_devices = [
-            jax.tree.map(lambda x, index=index: x.addressable_data(index), tree)
-            for index in range(len(self.devices))
+        """The first `count` folds' trees, each on a device, as copies that outlive a donation."""
+        at_places = [
+            jax.tree.map(lambda x, place=place: x.addressable_data(place * self.split), tree)
+            for place in range(self._places)
         ]
-        places = (divmod(fold, self.per_device) for fold in range(count))
-        return [_copy_of_fold(on_devices[device], place) for device, place in places]
+        positions = (divmod(fold, self.per_device) for fold in range(count))
+        return [_copy_of_fold(at_places[place], index) for place, index in positions]
+
+    @property
+    def _places(self) -> int:
+        return len(self.devices) // self.split
+
+    @functools.cached_property
+    def _sharding(self) -> jax.NamedSharding:
+        devices, axes = np.array(self.devices), [_AXIS]
+        if self.split > 1:
+            devices, axes = devices.reshape(-1, self.split), [_AXIS, BATCH_AXIS]
+        return jax.NamedSharding(jax.sharding.Mesh(devices, tuple(axes)), jax.P(_AXIS))
+
+    def _shapes(self, tree: PyTree, *leading: int) -> PyTree:
+        def of_leaf(leaf: Any) -> jax.ShapeDtypeStruct:
+            shape, dtype = (*leading, *np.shape(leaf)), jax.dtypes.result_type(leaf)
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding)
+
+        return jax.tree.map(of_leaf, tree)
 
     def _put(self, tree: PyTree) -> PyTree:
-        mesh = jax.sharding.Mesh(np.array(self.devices), _AXIS)
-        return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(_AXIS)))
+        if self._sharding.is_fully_addressable:
+            return jax.device_put(tree, self._sharding)
+        # `device_put` would have the processes compare every array.
+        return jax.make_array_from_process_local_data(self._sharding, tree)
 
 
 @jax.jit
-def _copy_of_fold(on_device: PyTree, place: int) -> PyTree:
-    return jax.tree.map(lambda x: x[0, place], on_device)
+def _copy_of_fold(at_place: PyTree, index: int) -> PyTree:
+    return jax.tree.map(lambda x: x[0, index], at_place)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import importlib
 import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -32,7 +33,8 @@ class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
 
     def __init__(self) -> None:
         self._thread = concurrent.futures.ThreadPoolExecutor(max_workers=1)
-        self._under_way: concurrent.futures.Future[None] | None = None
+        # Slow imports hold the interpreter, so they had better overlap compiling than training.
+        self._under_way = self._thread.submit(_import_writers)
         self._unsaved: Callable[[], None] | None = None
         self._due = 0.0
 
@@ -40,14 +42,14 @@ class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
         """Takes an epoch's `save`, which must not read arrays that the next epoch changes."""
         self._unsaved = save
         if time.monotonic() >= self._due:
-            self._wait()
+            self._under_way.result()
             self._unsaved, self._due = None, time.monotonic() + SECONDS_BETWEEN_SAVES
             self._under_way = self._thread.submit(self._timed, save)
         return True
 
     def __exit__(self, *_: object) -> None:
         with self._thread:
-            self._wait()
+            self._under_way.result()
         if self._unsaved:
             self._unsaved()
 
@@ -60,9 +62,10 @@ class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
             raise
         self._due = min(self._due, started + (time.monotonic() - started) / _SHARE_SAVING)
 
-    def _wait(self) -> None:
-        if self._under_way:
-            self._under_way.result()
+
+def _import_writers() -> None:
+    for name in ("orbax.checkpoint", "tensorboardX"):
+        importlib.import_module(name)
 
 
 def run_epochs(

@@ -17,6 +17,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy.sparse import csr_array
 
+from jaxtrip.core.numerics.lookup import add_rows
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.core.runs.accelerators import is_accelerator
@@ -155,8 +156,9 @@ def _solve_part(
             return (vectors[chunk.owners][None] * others).sum(axis=-1)
 
         def plus_others(vectors: Array, weights: Array) -> Array:
-            of_segments = sum(w[:, None] * o for w, o in zip(weights, others, strict=True))
-            return vectors.at[chunk.owners].add(of_segments)
+            cells = (w[:, None] * o for w, o in zip(weights, others, strict=True))
+            of_segments = jnp.asarray(sum(cells))
+            return add_rows(vectors, jnp.asarray(chunk.owners), of_segments, is_accelerator())
 
         def step(_: int, current: _Iterate) -> _Iterate:
             vectors, residual, direction = current

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from jaxtrip.core.numerics.lookup import add_rows
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.hotels.training.epochs import EpochRunner
@@ -159,11 +160,12 @@ def _update_rows(
     table: Array, squares: Array, rows: PyTree, gradients: PyTree, learning_rate: float
 ) -> tuple[Array, Array]:
     sets = list(zip(jax.tree.leaves(rows), jax.tree.leaves(gradients), strict=True))
+    add = functools.partial(add_rows, for_accelerator=is_accelerator())
     for indices, gradient in sets:
-        squares = squares.at[indices].add(jnp.square(gradient).sum(axis=-1))
+        squares = add(squares, indices, jnp.square(gradient).sum(axis=-1))
     for indices, gradient in sets:
         step_sizes = learning_rate * jax.lax.rsqrt(squares[indices])
-        table = table.at[indices].add(-step_sizes[..., None] * gradient)
+        table = add(table, indices, -step_sizes[..., None] * gradient)
     return table, squares
 
 

@@ -13,7 +13,7 @@ from jaxtrip.trips.inputs import packing
 from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.packing import EMPTY, PackedRows
 
-BATCHES_PER_DISPATCH = 32
+MOST_IN_STACK, _FEW_IN_STACK = 32, 4
 _FEW_BATCHES, _FEW_SHORT_BATCHES, _SHORT_ROW = 24, 100, 48
 """So few get one shape where they can: a second would take longer to compile than it saves."""
 _BATCHES_WORTH_PADDING, _FILL_WORTH_PADDING = 6, 0.8
@@ -41,12 +41,6 @@ class BatchShape:
     """How many there are in an epoch."""
     scored: int
     """The most targets in one."""
-
-    def blank_stack(self) -> Batch:
-        """Arrays of the shapes that `Batcher.epoch` gives, to compile with."""
-        slots = np.zeros((BATCHES_PER_DISPATCH, self.row_length, self.rows), np.int32)
-        scored = np.zeros((len(slots), self.scored), np.int32)
-        return Batch(slots, slots, slots, scored, scored > 0)
 
 
 class Batcher:
@@ -101,12 +95,18 @@ class Batcher:
         """The same for every fold."""
         return sum(shape.batches for shape in self.shapes)
 
+    def blank_stack(self, shape: BatchShape) -> Batch:
+        """Arrays of the shapes that `epoch` gives, to compile with."""
+        slots = np.zeros((self._stack_size(shape), shape.row_length, shape.rows), np.int32)
+        scored = np.zeros((len(slots), shape.scored), np.int32)
+        return Batch(slots, slots, slots, scored, scored > 0)
+
     def training_lengths(self, fold: int) -> np.ndarray:
         """Each trip's number of targets, or 0 if the fold holds it out."""
         return np.where(self._folds == fold, 0, self._lengths)
 
     def epoch(self, fold: int, epoch: int) -> Iterator[tuple[Batch, int]]:
-        """Stacks of `BATCHES_PER_DISPATCH` batches, each with how many of them are in use."""
+        """Stacks of batches of one shape, each with how many of them are in use."""
         fold_rng = np.random.default_rng([self._config.seed, epoch, fold + 1])
         starts = self._starts[packing.shuffle_within_lengths(self.training_lengths(fold), fold_rng)]
         return self._stacks(fold, epoch, starts)
@@ -114,15 +114,24 @@ class Batcher:
     def _stacks(self, fold: int, epoch: int, starts: np.ndarray) -> Iterator[tuple[Batch, int]]:
         shared_rng = np.random.default_rng([self._config.seed, epoch, 0])
         orders = [shared_rng.permutation(shape.batches) for shape in self.shapes]
-        rounds = math.ceil(max(shape.batches for shape in self.shapes) / BATCHES_PER_DISPATCH)
+        rounds = self._rounds
         for turn in range(rounds):
             # Long trips are spread over the epoch, and come first so that they do not end it.
             for index, order in reversed(list(enumerate(orders))):
                 chosen = order[len(order) * turn // rounds : len(order) * (turn + 1) // rounds]
                 if len(chosen):
-                    stack = np.resize(chosen, BATCHES_PER_DISPATCH)
+                    stack = np.resize(chosen, self._stack_size(self.shapes[index]))
                     rows = self._batches_by_shape[index][fold][stack]
                     yield self._look_up(rows, starts, self.shapes[index].scored), len(chosen)
+
+    @property
+    def _rounds(self) -> int:
+        return math.ceil(max(shape.batches for shape in self.shapes) / MOST_IN_STACK)
+
+    def _stack_size(self, shape: BatchShape) -> int:
+        """One of two, so that a fold and its refit share their programs."""
+        is_rare = shape.batches <= _FEW_IN_STACK * self._rounds and self._rounds > 1
+        return _FEW_IN_STACK if is_rare else MOST_IN_STACK
 
     def _look_up(self, rows: PackedRows, starts: np.ndarray, max_scored: int) -> Batch:
         filled = rows.sequence != EMPTY

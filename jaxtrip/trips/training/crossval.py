@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,9 +17,10 @@ from jaxtrip.core.runs.devices import FoldGrid, compiler_options
 from jaxtrip.core.runs.epochs import require_finite
 from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import FOLDS, MAX_CONTEXT, Config, training_sizes
-from jaxtrip.trips.inputs.batching import BATCHES_PER_DISPATCH, Batch, Batcher, BatchShape
+from jaxtrip.trips.inputs.batching import MOST_IN_STACK, Batch, Batcher, BatchShape
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.features import ITEM
+from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit
 from jaxtrip.trips.model.examples import position_weights
 from jaxtrip.trips.model.extensions import build_model
 from jaxtrip.trips.model.loss import sample_size
@@ -29,6 +31,8 @@ from jaxtrip.trips.training.warm_start import WarmStart
 
 _REFIT_RATE_FACTOR = 0.25
 """Of the learning rate, for a refit that goes on from a fold's weights."""
+_STACKS_BETWEEN_WAITS = 64
+"""An accelerator idles after each wait. JAX itself lets the host get only a few steps ahead."""
 
 
 class CrossValidator:
@@ -40,22 +44,25 @@ class CrossValidator:
         config: Config,
         fold_count: int,
         devices: Sequence[jax.Device],
-        shaped_for: Sequence[int] = range(FOLDS),
+        *,
+        refit: Refit | None = None,
         warm_start: WarmStart | None = None,
         keep_plan: Callable[[str, Callable[[], Plan]], Plan] = lambda _, choose: choose(),
-        repeated_fold: int | None = None,
     ) -> None:
-        """It trains `fold_count` folds in all. `Batcher` takes `shaped_for` and `repeated_fold`.
+        """It trains `fold_count` folds in all, or else the `refit`.
 
         `keep_plan` may give the plan that the run began with, in place of choosing one.
         """
         stays = dataset.stays
         self.dataset, self._warm_start = dataset, warm_start
         self.model = build_model(config, dataset.features, dataset.sizes)
+        shaped_for = [REFIT_FOLD] if refit else range(FOLDS)
+        repeated_fold = refit.folds[0] if refit and config.refit_epochs else None
         self.batcher = Batcher(
             stays.starts, stays.lengths - 1, dataset.folds, config, shaped_for, repeated_fold
         )
-        shapes, device = self.batcher.shapes, devices[0]
+        shapes = self.batcher.shapes
+        self._device = device = next(d for d in devices if d.process_index == jax.process_index())
         hardware = f"{device.device_kind}, JAX {jax.__version__}"
         plan = keep_plan(hardware, lambda: choose_plan(self.model, shapes, device))
         self.step = TrainStep(self.model.clone(plan=within_memory(plan, device)))
@@ -68,13 +75,14 @@ class CrossValidator:
         self._constants: PyTree = None
         self.grid = FoldGrid.for_folds(self._fold_count, self._devices, most_per_device)
         self._stays = self.grid.replicate(self.dataset.codes)
-        self._numbers = [self.grid.replicate(np.int32(n)) for n in range(BATCHES_PER_DISPATCH + 1)]
+        self._numbers = self.grid.replicate(list(np.arange(MOST_IN_STACK + 1, dtype=np.int32)))
 
     def counts(self, fold: int) -> FieldCounts:
         """How often the fold has seen each code, in this data or before a warm start."""
         counts = self.dataset.counts(fold)
         return self._warm_start.merged_counts(fold, counts) if self._warm_start else counts
 
+    @phase("compiling")
     def start(
         self,
         folds: Sequence[int],
@@ -88,28 +96,35 @@ class CrossValidator:
         epochs, _, rate = training_sizes(self.model.config)
         if params is not None:
             epochs, rate = self.model.config.refit_epochs, rate * _REFIT_RATE_FACTOR
-        self._folds = folds
-        with phase("compiling"):
-            constants = in_threads(lambda fold: self.constants_of(fold, epochs, rate), folds)
-            self._constants = self.grid.stack(list(constants))
+        self._folds, shapes = folds, self.batcher.shapes
+        first = self._constants_of(folds[0], epochs, rate)
+
+        def put_group() -> None:
+            others = [self._constants_of(fold, epochs, rate) for fold in folds[1:]]
+            self._constants = self.grid.stack([first, *others])
             self._state = self.grid.stack(states or [self._first_state(n, params) for n in folds])
-            # XLA's compiler for CPUs has every core busy as it is.
-            each = in_threads if is_accelerator(self._devices[0]) else map
-            shapes = self.batcher.shapes
-            keys = [(shape.row_length, shape.rows) for shape in shapes]
-            self._programs = dict(zip(keys, each(self._compile, shapes), strict=True))
+
+        tasks: list[Callable[[], Any]] = [
+            functools.partial(self._program, s, first) for s in shapes
+        ]
+        # XLA's compiler for CPUs has every core busy as it is.
+        each = in_threads if is_accelerator(self._device) else map
+        *programs, _ = each(lambda task: task(), [*tasks, put_group])
+        self._programs = {(s.row_length, s.rows): p for s, p in zip(shapes, programs, strict=True)}
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[TrainState]:
         """A copy of each fold's state afterwards, on its device, with its mean loss."""
         self._state = self._state._replace(loss=self.grid.stack([np.float32(0)]))
-        steps_under_way = 0
+        between_waits = _STACKS_BETWEEN_WAITS if self.step.model.plan.for_accelerator else 1
         by_fold = list(in_threads(lambda fold: self.batcher.epoch(fold, epoch), self._folds))
-        for stacks in zip(*by_fold, strict=True):
+        steps_under_way = 0
+        for number, stacks in enumerate(zip(*by_fold, strict=True)):
             # These batches were made while the device worked on the last ones.
             batches, count = self.grid.stack([batch for batch, _ in stacks]), stacks[0][1]
-            self.wait(epoch)
-            self.dispatch(batches, count)
+            if number % between_waits == 0:
+                self.wait(epoch)
             advance(steps_under_way)
+            self.dispatch(batches, count)
             steps_under_way = count * len(self._folds)
         self.wait(epoch)
         advance(steps_under_way)
@@ -129,24 +144,31 @@ class CrossValidator:
         for fold, loss in zip(self._folds, np.ravel(self._state.loss), strict=False):
             require_finite(loss, epoch, f"the loss of fold {fold}")
 
-    def _compile(self, shape: BatchShape) -> jax.stages.Compiled:
-        per_fold = self._constants, self.grid.stack([shape.blank_stack()])
-        arguments = self._state, per_fold, (self._stays, self._numbers[0])
-        programs = _programs_of(self.step, self.grid, self._stays.shape)
-        is_brief = not is_long(self.model, [shape], self._devices[0])
-        if (key := (shape.row_length, shape.rows, shape.scored, is_brief)) not in programs:
-            programs[key] = self.grid.compile(self.step.run, *arguments, is_brief=is_brief)
+    def examples(
+        self, shape: BatchShape, constants: FoldConstants | None = None
+    ) -> tuple[PyTree, PyTree, PyTree]:
+        """One fold's arguments of `TrainStep.run`, to compile with."""
+        state = _initial_state(TrainStep(self.model), self._device).eval_shape(0)
+        per_fold = constants or self._constants_of(0, 1, 1.0), self.batcher.blank_stack(shape)
+        return state, per_fold, (self.dataset.codes, np.int32(0))
+
+    def _program(self, shape: BatchShape, constants: FoldConstants) -> jax.stages.Compiled:
+        examples = self.examples(shape, constants)
+        programs = _programs_of(self.step, self.grid, self.dataset.codes.shape)
+        is_brief = not is_long(self.model, [shape], self._device)
+        if (key := (examples[1][1].current.shape, shape.scored, is_brief)) not in programs:
+            options = compiler_options(self._device, is_brief)
+            programs[key] = self.grid.compile(self.step.run, examples, options)
             release_memory()
         return programs[key]
 
     def _first_state(self, fold: int, params: Params | None) -> TrainState:
-        state = _initial_state(TrainStep(self.model), self.grid.devices[0])(fold)
+        state = _initial_state(TrainStep(self.model), self._device)(fold)
         if params is None and self._warm_start:
             params = self._warm_start.merged_params(fold, state.params)
         return state if params is None else state._replace(params=params)
 
-    def constants_of(self, fold: int, epochs: int, rate: float) -> FoldConstants:
-        """For a fold that trains for so many epochs, at this peak rate."""
+    def _constants_of(self, fold: int, epochs: int, rate: float) -> FoldConstants:
         lengths, counts = self.batcher.training_lengths(fold), self.counts(fold)
         # Scaled by the epoch and not by the batch, so a target weighs the same in any batch.
         weights = position_weights(lengths[lengths > 0], MAX_CONTEXT, self.model.config)
@@ -162,10 +184,10 @@ class CrossValidator:
 @functools.lru_cache(maxsize=4)
 def _programs_of(
     step: TrainStep, grid: FoldGrid, stays: tuple[int, ...]
-) -> dict[tuple[int, int, int, bool], jax.stages.Compiled]:
+) -> dict[tuple[tuple[int, ...], int, bool], jax.stages.Compiled]:
     return {}
 
 
 @functools.lru_cache(maxsize=4)
-def _initial_state(step: TrainStep, device: jax.Device) -> Callable[[int], TrainState]:
+def _initial_state(step: TrainStep, device: jax.Device) -> jax.stages.Wrapped:
     return jax.jit(step.initial_state, compiler_options=compiler_options(device, is_brief=True))

@@ -96,7 +96,10 @@ def choose_plan(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.
 
 def within_memory(plan: Plan, device: jax.Device) -> Plan:
     """It keeps what the device has room for now. What is not kept is recomputed to the same."""
-    return dataclasses.replace(plan, kept_bytes=_budget(device) // 2)
+    if plan.decoder != "blocks":
+        return plan
+    # A power of two, so that a refit finds its fold's program.
+    return dataclasses.replace(plan, kept_bytes=(1 << _budget(device).bit_length()) // 4)
 
 
 def folds_per_device(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device) -> int:

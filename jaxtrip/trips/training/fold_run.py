@@ -33,6 +33,8 @@ _UNSCORED = "unscored"
 class FoldRun:
     """A fold in training, which resumes from its checkpoint if it has one."""
 
+    first_params = None
+
     def __init__(self, run: Workdir, validator: CrossValidator, fold: int) -> None:
         self.fold, self._run, self._dataset = fold, run, validator.dataset
         self._module, self._counts = validator.model, validator.counts(fold)
@@ -109,6 +111,7 @@ class RefitRun:
     def __init__(self, run: Workdir, validator: CrossValidator, refit: Refit) -> None:
         self._run, self._counts, self._refit = run, validator.counts(self.fold), refit
         self.saved_state, self._losses = None, np.zeros(0)
+        self.first_params = run.weights(refit.folds[0]).params if run.config.refit_epochs else None
         if run.epochs_done(refit):
             saved = run.restore(refit, "training", "curve")
             self.saved_state = TrainState.from_stored(saved["training"])

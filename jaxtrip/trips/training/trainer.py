@@ -1,0 +1,189 @@
+"""Trains a workdir's folds and its refit, on this process's devices or on a whole cluster's."""
+
+import enum
+from collections.abc import Callable, Sequence
+
+import jax
+import pandas as pd
+
+from jaxtrip.core.errors import JaxtripError, is_out_of_device_memory
+from jaxtrip.core.memory import release_memory
+from jaxtrip.core.progress import Progress, log, phase
+from jaxtrip.core.runs import checkpoints
+from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
+from jaxtrip.core.runs.cluster import broadcast
+from jaxtrip.core.runs.epochs import BackgroundSaver, EpochResult, run_epochs
+from jaxtrip.core.threads import in_threads
+from jaxtrip.trips.config import training_sizes
+from jaxtrip.trips.inputs.dataset import Dataset
+from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds
+from jaxtrip.trips.training.crossval import CrossValidator
+from jaxtrip.trips.training.fold_files import complete_fold, complete_refit
+from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
+from jaxtrip.trips.training.warm_start import WarmStart
+from jaxtrip.trips.workdir import Workdir
+
+_OUT_OF_MEMORY = (
+    "the device has too little free memory even for one fold; what was saved is kept. Stop other "
+    "programs that use it, or try --softmax=sampled or a smaller --batch_size in a new workdir"
+)
+_Group = Sequence[FoldRun | RefitRun]
+
+
+class _Order(enum.IntEnum):
+    """What process 0 tells those that share its batches, with the number of a fold or an epoch."""
+
+    START = enum.auto()
+    EPOCH = enum.auto()
+    FINISH = enum.auto()
+
+
+class Trainer:
+    """The caller holds the lock of whatever it is asked to train."""
+
+    def __init__(
+        self, run: Workdir, dataset: Dataset, warm_start: WarmStart | None, is_joint: bool
+    ) -> None:
+        """If it `is_joint`, each batch is split over a cluster, whose other processes `follow`."""
+        self._run, self._dataset, self._warm_start = run, dataset, warm_start
+        self._is_joint = is_joint
+        self.devices_used = 0
+
+    def train_folds(self, folds: Sequence[int], check_peers: Callable[[], object]) -> None:
+        """Goes on from their checkpoints. `check_peers` is called before each epoch."""
+        run, last = self._run, training_sizes(self._run.config).epochs
+        for fold in folds:
+            checkpoints.quarantine_damaged(run.folder(fold))
+            if done := run.epochs_done(fold):
+                log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
+            if done == last:
+                complete_fold(run, self._dataset, fold)
+        if unfinished := [fold for fold in folds if run.epochs_done(fold) < last]:
+            warn_if_gpu_unused()
+            validator = self._validator(len(unfinished))
+            _within_memory(
+                validator, lambda: self._train_groups(validator, unfinished, check_peers)
+            )
+
+    def train_refit(self, refit: Refit) -> None:
+        """Goes on from its checkpoint."""
+        run = self._run
+        release_memory()
+        checkpoints.quarantine_damaged(run.folder(refit))
+        if epochs := range(run.epochs_done(refit) + 1, refit.epochs + 1):
+            validator = self._validator(1, refit)
+            group, label = [RefitRun(run, validator, refit)], describe_folds([refit])
+            with Progress("refitting", len(epochs) * validator.batcher.steps_per_epoch) as progress:
+                _within_memory(
+                    validator, lambda: self._train_group(validator, group, epochs, progress, label)
+                )
+        complete_refit(run, refit)
+
+    def dismiss_followers(self) -> None:
+        """Lets them return from `follow`."""
+        self._tell(_Order.FINISH)
+
+    @phase("training with process 0")
+    def follow(self) -> None:
+        """Takes its part of each step that process 0 takes. That one alone validates and saves."""
+        while (message := broadcast(0, 0))[0] != _Order.FINISH:
+            order, number = message
+            if order == _Order.START:
+                run, refit = self._run, self._run.refit() if number == REFIT_FOLD else None
+                validator = self._validator(1, refit)
+                member = (
+                    RefitRun(run, validator, refit) if refit else FoldRun(run, validator, number)
+                )
+                self._start(validator, [member])
+            else:
+                validator.run_epoch(number, lambda steps: None)
+
+    def _tell(self, order: _Order, number: int = 0) -> None:
+        if self._is_joint:
+            broadcast(order, number)
+
+    def _validator(self, fold_count: int, refit: Refit | None = None) -> CrossValidator:
+        """A cluster takes one fold at a time, so that process 0 has all of its weights."""
+        return CrossValidator(
+            self._dataset,
+            self._run.config,
+            1 if self._is_joint else fold_count,
+            jax.devices() if self._is_joint else jax.local_devices(),
+            refit=refit,
+            warm_start=self._warm_start,
+            keep_plan=self._run.keep_plan,
+        )
+
+    def _train_groups(
+        self, validator: CrossValidator, folds: Sequence[int], check_peers: Callable[[], object]
+    ) -> None:
+        run, grid, last = self._run, validator.grid, training_sizes(self._run.config).epochs
+        split = f", each batch split over {grid.split}" if grid.split > 1 else ""
+        log.info(
+            f"compiling for {len(grid.devices)} {grid.devices[0].platform.upper()}, {grid.size} "
+            f"fold(s) at a time{split}, products in {validator.step.model.plan.dtype}"
+        )
+        epochs_done = {fold: run.epochs_done(fold) for fold in folds}
+        epochs_left = sum(last - done for done in epochs_done.values())
+        with Progress("training", epochs_left * validator.batcher.steps_per_epoch) as progress:
+            # Only folds that have come equally far can be stepped together.
+            for done in sorted(set(epochs_done.values()), reverse=True):
+                level = [fold for fold in folds if epochs_done[fold] == done]
+                for start in range(0, len(level), grid.size):
+                    together = level[start : start + grid.size]
+                    if epochs := range(done + 1, last + 1):
+                        group = list(in_threads(lambda n: FoldRun(run, validator, n), together))
+                        label = describe_folds(together)
+                        self._train_group(validator, group, epochs, progress, label, check_peers)
+                        del group
+                    list(in_threads(lambda n: complete_fold(run, self._dataset, n), together))
+
+    def _start(self, validator: CrossValidator, group: _Group) -> None:
+        saved_states = [member.saved_state for member in group if member.saved_state]
+        validator.start([member.fold for member in group], saved_states, group[0].first_params)
+        self.devices_used = max(self.devices_used, len(validator.grid.devices))
+
+    def _train_group(
+        self,
+        validator: CrossValidator,
+        group: _Group,
+        epochs: range,
+        progress: Progress,
+        label: str,
+        check_peers: Callable[[], object] = lambda: None,
+    ) -> None:
+        def train_epoch(epoch: int) -> EpochResult:
+            check_peers()
+            states = [state for member in group if (state := member.unscored_state(epoch))]
+            if len(states) < len(group):
+                self._tell(_Order.EPOCH, epoch)
+                states = validator.run_epoch(epoch, progress.advance)
+            with phase("validating"):
+                pairs = list(zip(group, states, strict=True))
+                results = list(in_threads(lambda pair: pair[0].finish_epoch(pair[1], epoch), pairs))
+
+            def save_all() -> None:
+                list(in_threads(lambda result: result.save and result.save(), results))
+
+            means = pd.DataFrame([result.metrics for result in results]).mean()
+            return EpochResult({str(name): mean for name, mean in means.items()}, save_all)
+
+        with BackgroundSaver() as saver:
+            self._tell(_Order.START, group[0].fold)
+            self._start(validator, group)
+            run_epochs(train_epoch, epochs, progress, saver, label)
+
+
+def _within_memory(validator: CrossValidator, train: Callable[[], None]) -> None:
+    """Each time that a device runs out of memory, goes on with half as many folds on it."""
+    while True:
+        try:
+            return train()
+        except Exception as error:
+            if not is_out_of_device_memory(error):
+                raise
+            if validator.grid.per_device == 1:
+                raise JaxtripError(_OUT_OF_MEMORY) from error
+        # Outside the handler, whose traceback would keep the failed group's arrays alive.
+        log.info("the device ran out of memory: going on with fewer folds at a time")
+        validator.arrange(validator.grid.per_device // 2)
