@@ -59,8 +59,9 @@ def test_grids(folds, devices, most, expected):
         (TINY, Plan(block_items=32), [3]),
         (dataclasses.replace(TINY, softmax="sampled", negatives=32), Plan(), [1, 3]),
         (BEST, Plan(decoder="whole", for_accelerator=True), [3]),
+        (dataclasses.replace(TINY, mode="many_to_one", batch_size=9, cell="lstm"), Plan(), [0]),
     ],
-    ids=["exact", "sampled, two folds", "best as on a GPU"],
+    ids=["exact", "sampled, two folds", "best as on a GPU", "few targets and rows"],
 )
 def test_a_batch_split_over_four_devices_has_the_raw_gradient_of_one(dataset, config, plan, folds):
     """After one step, Adam's moments are the gradient and its square, each times a constant."""
@@ -79,6 +80,19 @@ def test_a_batch_split_over_four_devices_has_the_raw_gradient_of_one(dataset, co
     for found, expected in zip(jax.tree.leaves(split), jax.tree.leaves(alone), strict=True):
         found, expected = np.asarray(found), np.asarray(expected)
         assert np.linalg.norm(found - expected) <= 1e-4 * np.linalg.norm(expected) + 1e-9
+
+
+def test_a_sample_of_every_city_takes_the_exact_softmaxs_gradient(dataset):
+    """It would not if renumbering the cities let another pass for the unknown one."""
+
+    def first_moments(softmax):
+        config = dataclasses.replace(BEST, softmax=softmax, negatives=1000, unknown_rate=0.3)
+        validator = CrossValidator(dataset, config, 1, jax.devices()[:1])
+        validator.start([0])
+        validator.dispatch(validator.grid.stack([next(validator.batcher.epoch(0, 1))[0]]), 1)
+        return validator._state.loss, validator._state.adam.mu["layer_0"]
+
+    assert_trees_close(first_moments("sampled"), first_moments("exact"), rtol=1e-3, atol=1e-6)
 
 
 def test_a_sampled_fold_is_the_same_under_vmap_and_moves_only_rows_it_touched(dataset):

@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 from jaxtrip.core.numerics.products import Precision
 
+BATCH_AXIS = "batch"
+"""Of the mesh, along which the devices that train one model split its batches."""
 DecoderMethod = Literal["blocks", "whole", "fused"]
 
 

@@ -16,8 +16,8 @@ import numpy as np
 import platformdirs
 from jaxtyping import PyTree
 
+from jaxtrip.core.numerics.plan import BATCH_AXIS
 from jaxtrip.core.numerics.repeatable import REPEATABLE, without_tf32
-from jaxtrip.core.numerics.sharding import BATCH_AXIS
 from jaxtrip.core.runs.accelerators import is_accelerator
 
 _AXIS = "device"
@@ -101,8 +101,7 @@ class FoldGrid:
 
         def single_fold(state: PyTree, per_fold: PyTree, shared: PyTree) -> PyTree:
             # On a CPU, a vmap over one fold makes a step a few percent slower.
-            state, per_fold = jax.tree.map(lambda x: x[0], (state, per_fold))
-            return jax.tree.map(lambda x: x[None], function(state, per_fold, shared))
+            return _without_first_axis(lambda *own: function(*own, shared), state, per_fold)
 
         stacked = self._shapes(examples[:2], self._places, self.per_device)
         arguments = *stacked, self._shapes(examples[2], self._places)
@@ -111,10 +110,17 @@ class FoldGrid:
         if self.split == 1:
             mapped = jax.pmap(of_place, _AXIS, devices=self.devices, donate_argnums=0)
             return mapped.lower(*arguments).compile(options)
-        of_grid = jax.vmap(of_place, spmd_axis_name=_AXIS)
-        with jax.sharding.use_abstract_mesh(self._sharding.mesh.abstract_mesh):
-            sharded = jax.jit(of_grid, out_shardings=self._sharding, donate_argnums=0)
-            return sharded.lower(*arguments).compile(options)
+        # With its checks, `shard_map` would sum the gradients itself, besides the step's own sum.
+        mesh, by_place = self._sharding.mesh, self._sharding.spec
+        of_grid = jax.shard_map(
+            functools.partial(_without_first_axis, of_place),
+            mesh=mesh,
+            in_specs=by_place,
+            out_specs=by_place,
+            check_vma=False,
+        )
+        sharded = jax.jit(of_grid, out_shardings=self._sharding, donate_argnums=0)
+        return sharded.lower(*arguments).compile(options)
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         """Puts one tree per fold on the devices. Spare places repeat the last fold."""
@@ -161,6 +167,10 @@ class FoldGrid:
             return jax.device_put(tree, self._sharding)
         # `device_put` would have the processes compare every array.
         return jax.make_array_from_process_local_data(self._sharding, tree)
+
+
+def _without_first_axis(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
 
 
 @jax.jit

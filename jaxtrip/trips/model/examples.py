@@ -1,5 +1,6 @@
 """From a batch of row numbers to the model's inputs, its targets and their weights."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxtrip.core.numerics.products import padded
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
@@ -30,6 +32,24 @@ class Examples(NamedTuple):
     weights: Float[Array, " target"]
     """They are 0 for padding."""
     countries: Int[Array, " target"]
+
+    def part(self, number: Array, parts: int) -> "Examples":
+        """One of equal parts of the rows, with its targets. The last ones may be padded."""
+        steps, all_rows = self.position.shape
+        rows = math.ceil(all_rows / parts)
+
+        def of_part(by_slot: Array) -> Array:
+            by_row = padded(by_slot.swapaxes(0, 1), rows * parts)
+            return jax.lax.dynamic_slice_in_dim(by_row, number * rows, rows).swapaxes(0, 1)
+
+        def of_slots(by_target: Array) -> Array:
+            empty = jnp.zeros(steps * all_rows, by_target.dtype)
+            by_slot = empty.at[self.slots].set(by_target, unique_indices=True)
+            return of_part(by_slot.reshape(steps, all_rows)).ravel()
+
+        slots = jnp.argsort(of_slots(self.weights) == 0)[: len(self.slots)]
+        by_target = (of_slots(x)[slots] for x in (self.targets, self.weights, self.countries))
+        return Examples(of_part(self.codes), of_part(self.position), slots, *by_target)
 
 
 def position_weights(lengths: np.ndarray, longest: int, config: Config) -> np.ndarray:

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxtrip.core.numerics.lookup import look_up
 from jaxtrip.core.numerics.plan import Plan
-from jaxtrip.core.numerics.sharding import by_parts
 from jaxtrip.core.numerics.softmax import log_normaliser
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.packing import EMPTY
@@ -68,7 +67,7 @@ def _cross_entropy(
     weights, targets = negatives.importance_weights, examples.targets[:, None]
     target_logits = (queries * look_up(table, examples.targets, plan)).sum(axis=-1)
     if negatives.items is None and visited is None:
-        return _log_normaliser(queries, table, weights, None, target_logits, plan) - target_logits
+        return log_normaliser(queries, table, weights, None, target_logits, plan) - target_logits
     if visited is not None and shifts is not None:
         target_logits += (shifts * (visited == targets)).sum(axis=1)
 
@@ -79,22 +78,12 @@ def _cross_entropy(
     index_of_item = jnp.full(len(table), EMPTY).at[items].max(indices)
     skipped = index_of_item[targets if visited is None else jnp.hstack([targets, visited])]
     vectors = table if negatives.items is None else _drawn_vectors(table, items, weights > 0)
-    log_others = _log_normaliser(queries, vectors, weights, skipped, target_logits, plan)
+    log_others = log_normaliser(queries, vectors, weights, skipped, target_logits, plan)
     if visited is not None and shifts is not None:
         logits = _row_logits(queries, table, examples, plan) + shifts
         logits = jnp.where((visited == UNKNOWN) | (visited == targets), -jnp.inf, logits)
         log_others = jax.nn.logsumexp(jnp.hstack([log_others[:, None], logits]), axis=1)
     return jax.nn.softplus(log_others - target_logits)
-
-
-def _log_normaliser(
-    queries: Array, table: Array, weights: Array, skipped: Array | None, anchors: Array, plan: Plan
-) -> Array:
-    def of_part(part: PyTree, cities: tuple[Array, Array]) -> Array:
-        queries, skipped, anchors = part
-        return log_normaliser(queries, *cities, skipped, anchors, plan)
-
-    return by_parts(of_part, (queries, skipped, anchors), (table, weights))
 
 
 def _drawn_vectors(

@@ -46,6 +46,8 @@ class ManyToManyRNN(nn.Module):
     """The number of rows in each field's table."""
     plan: Plan = PLAIN
     """Only training has another, which may round the products."""
+    all_rows: int = 0
+    """The rows of the whole batch, if this device is given only a part of it."""
 
     def __call__(
         self,
@@ -103,7 +105,7 @@ class ManyToManyRNN(nn.Module):
         """Drops values in training, and otherwise does nothing."""
         if not training or not rate:
             return values
-        return hashed_dropout(self.make_rng("dropout"), values, rate)
+        return hashed_dropout(self.make_rng("dropout"), values, rate, self.all_rows)
 
     def setup(self) -> None:
         """Declares the params. Stored runs hold them under these names."""

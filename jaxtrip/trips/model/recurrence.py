@@ -110,7 +110,9 @@ def _backward(
 ) -> tuple[_Dense, Gates, None]:
     """A name that starts with `of_` is the gradient of that thing."""
     from_state, from_input, begins, states = residuals
-    before = _afresh(tuple(jnp.roll(part, 1, axis=0) for part in states), begins)
+    # The barriers keep XLA from taking whole arrays apart again, step by step.
+    barrier = jax.lax.optimization_barrier
+    before = barrier(_afresh(tuple(jnp.roll(part, 1, axis=0) for part in states), begins))
     kernel_columns = transposed(from_state.kernel, plan.dtype)
 
     def step_back(of_state: CellState, step: PyTree) -> tuple[CellState, tuple[Gates, Gates]]:
@@ -121,10 +123,10 @@ def _backward(
         of_before = _afresh((of_before[0] + through_gates, *of_before[1:]), is_first)
         return of_before, (of_input, of_gates)
 
-    steps = of_hidden, begins, before, from_input, from_state.gates(before[0], plan)
+    steps = barrier((of_hidden, begins, before, from_input, from_state.gates(before[0], plan)))
     zeros, unroll = tuple(jnp.zeros_like(part[0]) for part in states), _unroll(plan, len(begins))
     _, by_step = jax.lax.scan(step_back, zeros, steps, reverse=True, unroll=unroll)
-    of_inputs, of_gates = jax.lax.optimization_barrier(by_step)  # Or XLA sums step by step.
+    of_inputs, of_gates = barrier(by_step)
     of_outputs = jnp.concatenate(of_gates, axis=-1).reshape(begins.size, -1)
     hidden_columns = transposed(before[0].reshape(begins.size, -1), plan.dtype)
     of_weights = _Dense(product(hidden_columns, of_outputs, plan.dtype), of_outputs.sum(axis=0))

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxtrip.core.numerics.sharding import split_along
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM, FeatureSet
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
@@ -55,9 +54,7 @@ def decoder_inputs_at(
     """Runs the model up to its logits, and keeps all slots, or some by distinct flat indices."""
     training = dropout_key is not None
     rngs = {} if dropout_key is None else {"dropout": dropout_key}
-    codes, position = split_along(1, (codes, position))
     inputs = model.apply({"params": params}, codes, position, training, rngs=rngs, method="encode")
-    inputs = split_along(1, inputs)
     inputs = jax.tree.map(lambda x: x.reshape(position.size, x.shape[-1]), inputs)
     if slots is None:
         return inputs

@@ -12,10 +12,12 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxtrip.core.numerics import row_adamw
+from jaxtrip.core.numerics.plan import BATCH_AXIS
 from jaxtrip.core.numerics.products import padded
 from jaxtrip.core.numerics.row_adamw import RowAdamState
 from jaxtrip.core.numerics.sampling import Proposal
 from jaxtrip.core.numerics.softmax import TILE_ITEMS
+from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.batching import Batch
 from jaxtrip.trips.inputs.features import ITEM
@@ -128,7 +130,7 @@ class TrainStep:
             cities = {name: table[rows] for name, table in tables.items()}
 
         model = model.clone(sizes=(len(cities[ITEM]), *model.sizes[1:]))
-        value, gradient = jax.value_and_grad(loss)(
+        value, gradient = _loss_and_gradient(
             params | cities, model, examples, negatives, dropout_key
         )
         row_gradients, dense_gradient = self._split(gradient)
@@ -165,18 +167,37 @@ class TrainStep:
         return jax.random.fold_in(jax.random.fold_in(key, fold), step)
 
 
+def _loss_and_gradient(
+    params: Params, model: ManyToManyRNN, examples: Examples, negatives: Negatives, key: Array
+) -> tuple[Array, Params]:
+    """Devices that share a fold each take some rows of the batch, and add up their results.
+
+    That is all they exchange. With the sampled softmax, `params` has only the touched cities.
+    """
+    parts = jax.sharding.get_abstract_mesh().shape.get(BATCH_AXIS, 1)
+    if parts > 1:
+        model = model.clone(all_rows=examples.position.shape[1])
+        examples = examples.part(jax.lax.axis_index(BATCH_AXIS), parts)
+    of_part = jax.value_and_grad(loss)(params, model, examples, negatives, key)
+    return jax.lax.psum(of_part, BATCH_AXIS) if parts > 1 else of_part
+
+
 def _renumber_cities(
     examples: Examples, negatives: Int[Array, " negative"], catalogue: int
 ) -> tuple[Int[Array, " touched"], Examples, Int[Array, " negative"]]:
-    """The distinct cities that a step touches, and its cities as indices into those."""
+    """The distinct cities that a step touches, and its cities as indices into those.
+
+    `UNKNOWN` keeps its number, by which the model and the loss know it.
+    """
     inputs = examples.codes[..., 0]
-    cities = jnp.concatenate([inputs.ravel(), examples.targets, negatives])
-    # Each city's last place stands for it. `jnp.unique` would sort, which took a tenth of a step.
+    parts = jnp.array([UNKNOWN]), inputs.ravel(), examples.targets, negatives
+    cities = jnp.concatenate(parts)
+    # Each city's first place stands for it. `jnp.unique` would sort, which is slow on a CPU.
     places = jnp.arange(len(cities))
-    last_places = jnp.zeros(catalogue, int).at[cities].max(places)[cities]
-    indices = (jnp.cumsum(last_places == places) - 1)[last_places]
+    firsts = jnp.full(catalogue, len(cities)).at[cities].min(places)[cities]
+    indices = (jnp.cumsum(firsts == places) - 1)[firsts]
     # Spare places get distinct rows past the table's end.
     touched = (catalogue + jnp.arange(min(len(cities), catalogue))).at[indices].min(cities)
-    new_inputs, targets, negatives = jnp.split(indices, [inputs.size, len(cities) - len(negatives)])
+    _, new_inputs, targets, negatives = jnp.split(indices, np.cumsum([len(p) for p in parts[:-1]]))
     codes = examples.codes.at[..., 0].set(new_inputs.reshape(inputs.shape))
     return touched, examples._replace(codes=codes, targets=targets), negatives
