@@ -15,7 +15,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
@@ -49,9 +49,15 @@ FLAGS = flags.FLAGS
 LAUNCH_SECONDS, BYTES_PER_SECOND = 2e-6, 2.8e12
 LIMITS = {"exact, ten folds": (320, 11), "sampled, ten folds": (350, 3.6)}
 """The most kernels and gigabytes."""
-_WITHOUT_DEVICE = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
-"""On a card, a repeatable program's products go to cuBLAS too."""
+_WITHOUT_DEVICE = {"xla_gpu_autotune_level": 0}
 _EXACT, _SAMPLED = jaxtrip.Config(), jaxtrip.Config(softmax="sampled")
+
+
+class Program(NamedTuple):
+    """One dispatch. Its figures are given for each of its steps."""
+
+    compiled: jax.stages.Compiled
+    steps: int = 1
 
 
 def h100s(count: int) -> list[jax.Device]:
@@ -73,7 +79,7 @@ def challenge(config: jaxtrip.Config) -> Dataset:
 
 def training_step(
     config: jaxtrip.Config, folds: int, devices: int = 1, decoder: str = "whole"
-) -> jax.stages.Compiled:
+) -> Program:
     """Of the commonest shape of batch, in bfloat16."""
     dataset, cards = challenge(config if config.ends_trip else _EXACT), h100s(devices)
     config = sized_for(config, len(dataset.folds), len(dataset.moves))
@@ -86,7 +92,9 @@ def training_step(
     step = TrainStep(validator.model.clone(plan=plan))
     options = compiler_options(cards[0]) | _WITHOUT_DEVICE
     grid = FoldGrid.for_folds(folds, cards, folds)
-    return grid.compile(step.run, validator.examples(shapes[0]), options)
+    steps = validator.batcher.fewest_in_stack(shapes[0]) if plan.is_unrolled else 1
+    run = functools.partial(step.run, steps=steps)
+    return Program(grid.compile(run, validator.examples(shapes[0]), options), steps)
 
 
 class _CalledError(Exception):
@@ -115,17 +123,18 @@ def as_on_a_gpu() -> Iterator[None]:
         yield
 
 
-def for_h100(function: Callable[..., Any], *arguments: Any, **options: Any) -> jax.stages.Compiled:
+def for_h100(function: Callable[..., Any], *arguments: Any, **options: Any) -> Program:
     card = jax.sharding.SingleDeviceSharding(h100s(1)[0])
     shapes = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(np.shape(x), jax.dtypes.result_type(x), sharding=card),
         arguments,
     )
     with as_on_a_gpu(), jax.default_matmul_precision("highest"):
-        return jax.jit(function, **options).lower(*shapes).compile(REPEATABLE | _WITHOUT_DEVICE)
+        lowered = jax.jit(function, **options).lower(*shapes)
+    return Program(lowered.compile(REPEATABLE | _WITHOUT_DEVICE))
 
 
-def scoring_chunk() -> jax.stages.Compiled:
+def scoring_chunk() -> Program:
     """The best items of the paper's model, for as many trips as are scored at once."""
     dataset = challenge(_EXACT)
     module = build_model(_EXACT, dataset.features, dataset.sizes)
@@ -144,7 +153,7 @@ def clicks() -> pd.DataFrame:
     return hotels.HotelWorld(hotels_per_market=600, **sizes).clicks
 
 
-def skip_gram_step() -> jax.stages.Compiled:
+def skip_gram_step() -> Program:
     with mock.patch.object(adagrad, "repeatable_jit", lambda function, **_: function):
         loss, rate, *arrays = first_call(
             adagrad, "_step", lambda: hotels.fit(clicks(), hotels.Listing2Vec())
@@ -152,13 +161,13 @@ def skip_gram_step() -> jax.stages.Compiled:
     return for_h100(functools.partial(adagrad._step, loss, rate), *arrays, donate_argnums=0)
 
 
-def als_solve() -> jax.stages.Compiled:
+def als_solve() -> Program:
     """For all the users."""
     *arrays, steps = first_call(als, "_solve_part", lambda: hotels.fit(clicks(), hotels.ALS()))
     return for_h100(functools.partial(inspect.unwrap(als._solve_part), steps=steps), *arrays)
 
 
-PROGRAMS: dict[str, Callable[[], jax.stages.Compiled]] = {
+PROGRAMS: dict[str, Callable[[], Program]] = {
     "exact, one fold": lambda: training_step(_EXACT, 1),
     "exact, ten folds": lambda: training_step(_EXACT, 10),
     "fused, ten folds": lambda: training_step(_EXACT, 10, decoder="fused"),
@@ -173,18 +182,18 @@ PROGRAMS: dict[str, Callable[[], jax.stages.Compiled]] = {
 }
 
 
-def figures(program: jax.stages.Compiled) -> dict[str, float]:
+def figures(program: Program) -> dict[str, float]:
     """For each device."""
-    cost, memory = cost_of(program.as_text()), program.memory_analysis()
+    cost, memory = cost_of(program.compiled.as_text()), program.compiled.memory_analysis()
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     seconds = cost.kernels * LAUNCH_SECONDS + cost.moved_bytes / BYTES_PER_SECOND
     return {
-        "kernels": cost.kernels,
-        "gigabytes": cost.moved_bytes / 1e9,
+        "kernels": round(cost.kernels / program.steps),
+        "gigabytes": cost.moved_bytes / program.steps / 1e9,
         "peak_gigabytes": (held + memory.temp_size_in_bytes) / 1e9,
-        "estimated_milliseconds": 1e3 * seconds,
+        "estimated_milliseconds": 1e3 * seconds / program.steps,
         "host_waits": cost.host_waits,
-        "exchanged_megabytes": sum(cost.exchanged) / 1e6,
+        "exchanged_megabytes": sum(cost.exchanged) / program.steps / 1e6,
         "largest_exchange_megabytes": max(cost.exchanged, default=0) / 1e6,
     }
 

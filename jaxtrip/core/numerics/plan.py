@@ -23,9 +23,9 @@ class Plan:
     kept_bytes: int = 512 << 20
     """Blocks' exponentials up to this size are kept for the backward pass; more are recomputed."""
     for_accelerator: bool = False
-    """Products replace the embeddings' scatters, and the host starts each step itself."""
+    """The embeddings' gradients avoid atomic sums, and no loop's length depends on data."""
     is_unrolled: bool = False
-    """Short recurrences run without a loop, in far fewer kernels, but take longer to compile."""
+    """For a long run: short recurrences have no loop, and a dispatch takes many steps."""
 
     def __post_init__(self) -> None:
         is_known = self.dtype in get_args(Precision) and self.decoder in get_args(DecoderMethod)

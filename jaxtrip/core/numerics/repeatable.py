@@ -6,8 +6,11 @@ from typing import Any
 
 import jax
 
-REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True}
-"""No atomic sums, and no choosing among kernels by timing them. Other devices ignore it."""
+REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False}
+"""No atomic sums of floats, and no choosing among kernels by timing them. Other devices ignore it.
+
+Products then go to cuBLAS in any case, but by way of Triton they would leave needless copies.
+"""
 
 
 def repeatable_jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:

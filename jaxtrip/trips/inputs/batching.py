@@ -101,6 +101,10 @@ class Batcher:
         scored = np.zeros((len(slots), shape.scored), np.int32)
         return Batch(slots, slots, slots, scored, scored > 0)
 
+    def fewest_in_stack(self, shape: BatchShape) -> int:
+        """Each of its stacks has so many batches in use, or one more."""
+        return shape.batches // self._rounds
+
     def training_lengths(self, fold: int) -> np.ndarray:
         """Each trip's number of targets, or 0 if the fold holds it out."""
         return np.where(self._folds == fold, 0, self._lengths)

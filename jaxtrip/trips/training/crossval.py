@@ -1,8 +1,8 @@
 """Steps a group of folds through an epoch together, on all the devices."""
 
+import collections
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -31,8 +31,10 @@ from jaxtrip.trips.training.warm_start import WarmStart
 
 _REFIT_RATE_FACTOR = 0.25
 """Of the learning rate, for a refit that goes on from a fold's weights."""
-_STACKS_BETWEEN_WAITS = 64
-"""An accelerator idles after each wait. JAX itself lets the host get only a few steps ahead."""
+_STACKS_BETWEEN_WAITS = 8
+"""An accelerator idles after each wait."""
+
+_BySteps = dict[int | None, jax.stages.Compiled]
 
 
 class CrossValidator:
@@ -96,7 +98,7 @@ class CrossValidator:
         epochs, _, rate = training_sizes(self.model.config)
         if params is not None:
             epochs, rate = self.model.config.refit_epochs, rate * _REFIT_RATE_FACTOR
-        self._folds, shapes = folds, self.batcher.shapes
+        self._folds, self._shuffled = folds, dict[int, list[Iterator[tuple[Batch, int]]]]()
         first = self._constants_of(folds[0], epochs, rate)
 
         def put_group() -> None:
@@ -104,20 +106,24 @@ class CrossValidator:
             self._constants = self.grid.stack([first, *others])
             self._state = self.grid.stack(states or [self._first_state(n, params) for n in folds])
 
-        tasks: list[Callable[[], Any]] = [
-            functools.partial(self._program, s, first) for s in shapes
+        def compile_for(shape: BatchShape, steps: int | None) -> None:
+            self._programs[shape.row_length, shape.rows][steps] = self._program(shape, steps, first)
+
+        self._programs = collections.defaultdict[tuple[int, ...], _BySteps](dict)
+        tasks = [
+            functools.partial(compile_for, shape, steps)
+            for shape in self.batcher.shapes
+            for steps in self._dispatch_sizes(shape)
         ]
         # XLA's compiler for CPUs has every core busy as it is.
         each = in_threads if is_accelerator(self._device) else map
-        *programs, _ = each(lambda task: task(), [*tasks, put_group])
-        self._programs = {(s.row_length, s.rows): p for s, p in zip(shapes, programs, strict=True)}
+        list(each(lambda task: task(), [put_group, *tasks]))
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[TrainState]:
         """A copy of each fold's state afterwards, on its device, with its mean loss."""
         self._state = self._state._replace(loss=self.grid.stack([np.float32(0)]))
         between_waits = _STACKS_BETWEEN_WAITS if self.step.model.plan.for_accelerator else 1
-        by_fold = list(in_threads(lambda fold: self.batcher.epoch(fold, epoch), self._folds))
-        steps_under_way = 0
+        by_fold, steps_under_way = self._shuffled.pop(epoch, None) or self._shuffle(epoch), 0
         for number, stacks in enumerate(zip(*by_fold, strict=True)):
             # These batches were made while the device worked on the last ones.
             batches, count = self.grid.stack([batch for batch, _ in stacks]), stacks[0][1]
@@ -126,6 +132,8 @@ class CrossValidator:
             advance(steps_under_way)
             self.dispatch(batches, count)
             steps_under_way = count * len(self._folds)
+        del by_fold
+        self._shuffled = {epoch + 1: self._shuffle(epoch + 1)}  # While the last steps run.
         self.wait(epoch)
         advance(steps_under_way)
         losses = np.ravel(self._state.loss) / self.batcher.steps_per_epoch
@@ -134,10 +142,14 @@ class CrossValidator:
 
     def dispatch(self, batches: Batch, count: int) -> None:
         """Starts on the first `count` of each fold's batches, as the grid has stacked them."""
-        program = self._programs[batches.current.shape[-2:]]
-        first = 1 if self.step.model.plan.for_accelerator else count
-        for number in self._numbers[first : count + 1]:
-            self._state = program(self._state, (self._constants, batches), (self._stays, number))
+        programs, done = self._programs[batches.current.shape[-2:]], 0
+        while done < count:
+            steps = (
+                None if None in programs else max(n for n in programs if n and done + n <= count)
+            )
+            done += steps or count
+            shared = self._stays, self._numbers[done]
+            self._state = programs[steps](self._state, (self._constants, batches), shared)
 
     def wait(self, epoch: int) -> None:
         """Waits for the devices, and stops if a fold has diverged."""
@@ -152,13 +164,27 @@ class CrossValidator:
         per_fold = constants or self._constants_of(0, 1, 1.0), self.batcher.blank_stack(shape)
         return state, per_fold, (self.dataset.codes, np.int32(0))
 
-    def _program(self, shape: BatchShape, constants: FoldConstants) -> jax.stages.Compiled:
+    def _shuffle(self, epoch: int) -> list[Iterator[tuple[Batch, int]]]:
+        return list(in_threads(lambda fold: self.batcher.epoch(fold, epoch), self._folds))
+
+    def _dispatch_sizes(self, shape: BatchShape) -> list[int | None]:
+        """The `steps` of `TrainStep.run`. A dispatch takes as long as a short step on a GPU."""
+        plan, many = self.step.model.plan, self.batcher.fewest_in_stack(shape)
+        if not plan.for_accelerator:
+            return [None]
+        return [many, 1] if plan.is_unrolled and many > 1 else [1]
+
+    def _program(
+        self, shape: BatchShape, steps: int | None, constants: FoldConstants
+    ) -> jax.stages.Compiled:
         examples = self.examples(shape, constants)
         programs = _programs_of(self.step, self.grid, self.dataset.codes.shape)
         is_brief = not is_long(self.model, [shape], self._device)
-        if (key := (examples[1][1].current.shape, shape.scored, is_brief)) not in programs:
-            options = compiler_options(self._device, is_brief)
-            programs[key] = self.grid.compile(self.step.run, examples, options)
+        if (key := (examples[1][1].current.shape, shape.scored, steps, is_brief)) not in programs:
+            run = functools.partial(self.step.run, steps=steps)
+            programs[key] = self.grid.compile(
+                run, examples, compiler_options(self._device, is_brief)
+            )
             release_memory()
         return programs[key]
 
@@ -184,7 +210,7 @@ class CrossValidator:
 @functools.lru_cache(maxsize=4)
 def _programs_of(
     step: TrainStep, grid: FoldGrid, stays: tuple[int, ...]
-) -> dict[tuple[tuple[int, ...], int, bool], jax.stages.Compiled]:
+) -> dict[Hashable, jax.stages.Compiled]:
     return {}
 
 

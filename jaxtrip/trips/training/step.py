@@ -91,21 +91,24 @@ class TrainStep:
         return TrainState(params, optax.scale_by_adam().init(dense), row_adam, jnp.zeros(()))
 
     def run(
-        self, state: TrainState, per_fold: tuple[FoldConstants, Batch], shared: tuple[Array, Array]
+        self,
+        state: TrainState,
+        per_fold: tuple[FoldConstants, Batch],
+        shared: tuple[Array, Array],
+        steps: int | None = None,
     ) -> TrainState:
-        """Steps through a stack of batches, up to the `number`-th.
+        """Steps through a stack of batches until `end`: from its start, or for so many `steps`.
 
-        With a plan for an accelerator it takes only that one step: a loop whose length is not
-        compiled in would make the host wait for the device at every turn.
+        With a loop whose length is not compiled in, a host would wait for its GPU at every turn.
         """
-        (fold, batches), (stays, number) = per_fold, shared
+        (fold, batches), (stays, end) = per_fold, shared
+        first, count = (0, end) if steps is None else (end - steps, steps)
 
         def body(index: Array, state: TrainState) -> TrainState:
-            return self.step(state, fold, stays, jax.tree.map(lambda x: x[index], batches))
+            batch = jax.tree.map(lambda x: x[first + index], batches)
+            return _traced_once(self, state, fold, stays, batch)
 
-        if self.model.plan.for_accelerator:
-            return body(number - 1, state)
-        return jax.lax.fori_loop(0, number, body, state)
+        return jax.lax.fori_loop(0, count, body, state)
 
     def step(
         self, state: TrainState, fold: FoldConstants, stays: Int[Array, "stay field"], batch: Batch
@@ -165,6 +168,9 @@ class TrainStep:
         """From the seed, fold and step, so a fold is the same alone, under vmap or resumed."""
         key = jax.random.key(jnp.uint32(self.model.config.seed))
         return jax.random.fold_in(jax.random.fold_in(key, fold), step)
+
+
+_traced_once = jax.jit(TrainStep.step, static_argnums=0, inline=True)
 
 
 def _loss_and_gradient(
