@@ -81,7 +81,7 @@ def probabilities(params: Params, inputs: TravellerInputs) -> np.ndarray:
     count = len(inputs.items)
     padding = padded_sizes(count, 1)[-1] - count  # To one of few shapes.
     padded = jax.tree.map(lambda x: np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1)), inputs)
-    return np.exp(np.asarray(_log_probabilities(params, *padded))[:count, :-1])
+    return np.exp(np.asarray(_compiled_log_probabilities(params, *padded))[:count, :-1])
 
 
 def fit(
@@ -110,7 +110,6 @@ def fit(
     return minimise(_loss, params, (*arrays, answers), batches, _LEARNING_RATE, penalty)
 
 
-@repeatable_jit
 def _log_probabilities(
     params: Params, items: Array, features: Array, prefix_features: Array
 ) -> Array:
@@ -118,6 +117,12 @@ def _log_probabilities(
     return jnp.asarray(TravellerNetwork().apply(params, *inputs))
 
 
+_compiled_log_probabilities = repeatable_jit(_log_probabilities)
+
+
 def _loss(params: Params, batch: tuple[Array, ...]) -> Array:
     *inputs, answers = batch
-    return -jnp.take_along_axis(_log_probabilities(params, *inputs), answers[:, None], 1).mean()
+    logs = _log_probabilities(params, *inputs)
+    return (
+        -jnp.where(answers[:, None] == jnp.arange(logs.shape[1])[None], logs, 0).sum(axis=1).mean()
+    )
