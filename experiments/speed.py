@@ -77,14 +77,15 @@ def take_turns(name: str, folder: Path, pipe: Connection) -> None:
 
 
 def race(names: list[str], folder: Path, turns: int) -> Rows:
-    """Warms the contenders up one by one, and then gives each of them `turns` turns."""
+    """Warms the contenders up, one by one unless on a GPU, and gives each of them `turns` turns."""
     context = multiprocessing.get_context("spawn")
-    pipes, replies = {}, {}
+    pipes = {}
     for name in names:
         pipes[name], far_end = context.Pipe()
         context.Process(target=take_turns, args=(name, folder, far_end), daemon=True).start()
         far_end.close()
-        replies[name] = [pipes[name].recv()]
+        pipes[name].poll(0 if HAS_GPU else None)
+    replies = {name: [pipe.recv()] for name, pipe in pipes.items()}
     for _ in range(turns):
         for name, pipe in pipes.items():
             pipe.send(True)

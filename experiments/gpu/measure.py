@@ -16,13 +16,14 @@ from absl import flags
 from experiments import command_line
 
 FLAGS = flags.FLAGS
-_MOST_TEST_PROCESSES = 12
+_TESTS, _MOST_TEST_PROCESSES = ("tests/test_gpu.py", "tests/core", "tests/trips"), 12
 
 
 def run_tests() -> tuple[bool, str]:
     """Whether they passed, and pytest's last line."""
     processes = min(os.cpu_count() or 1, _MOST_TEST_PROCESSES)
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "gpu", f"-n={processes}"]
+    options = "-q", "--tb=short", "-m", "gpu", f"--numprocesses={processes}"
+    command = [sys.executable, "-m", "pytest", *options, *_TESTS]
     environment = os.environ | {"JAX_PLATFORMS": "cuda"}
     tests = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
     print(tests.stdout, file=sys.stderr)

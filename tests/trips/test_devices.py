@@ -47,7 +47,7 @@ def test_a_run_that_four_devices_began_ends_on_one_as_it_would_have(folder, tmp_
 
 def test_out_of_memory_goes_on_with_fewer_folds_and_then_says_so(folder, tmp_path, monkeypatch):
     config = dataclasses.replace(TINY, epochs=2)
-    monkeypatch.setattr(jax, "local_devices", lambda one=jax.devices()[:1]: one)
+    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices()[:1])
     expected = jaxtrip.train(folder, config, fold=[0, 1], workdir=tmp_path / "roomy").workdir
     error = jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
     groups = failing(monkeypatch, error, lambda v, epoch: v.grid.size > 1 and epoch == 2)

@@ -199,6 +199,7 @@ def test_requests_answered_together_keep_their_own_histories(model):
     assert len({answer.items[0] for answer in alone}) > 3
 
 
+@pytest.mark.gpu
 def test_one_models_short_way_gives_what_all_its_probabilities_give(model):
     """An ensemble writes out every item's probability, and a model twice over is the same."""
     log = outings(range(500, 520), 4, seed=3)

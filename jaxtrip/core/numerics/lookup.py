@@ -66,7 +66,7 @@ def _backward(
 ) -> tuple[list[Array], None]:
     lookups = list(zip(*residuals, cotangents, strict=True))
     small = [lookup for lookup in lookups if len(lookup[0]) <= _SMALL_TABLE]
-    of_small = iter(_of_small_tables(*zip(*small, strict=True), precision) if small else ())
+    of_small = iter(_of_small_tables(small, precision) if small else ())
     gradients = [
         next(of_small)
         if len(table) <= _SMALL_TABLE
@@ -77,12 +77,10 @@ def _backward(
 
 
 def _of_small_tables(
-    tables: Sequence[Array],
-    rows: Sequence[Array],
-    cotangents: Sequence[Array],
-    precision: Precision,
+    lookups: list[tuple[Array, Array, Array]], precision: Precision
 ) -> list[Array]:
     """They share one product, and have the blocks along its diagonal."""
+    tables, rows, cotangents = zip(*lookups, strict=True)
     tops, lefts = ([0, *itertools.accumulate(t.shape[axis] for t in tables)] for axis in (0, 1))
     one_hots = [jnp.arange(len(t))[:, None] == r[None] for t, r in zip(tables, rows, strict=True)]
     sums = product(jnp.vstack(one_hots), jnp.hstack(cotangents), precision)

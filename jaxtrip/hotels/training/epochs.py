@@ -40,7 +40,7 @@ class EpochRunner:
         `diverges_by` is the setting to blame if the loss turns NaN.
         """
         state = jax.device_put(self._resumed(state, count))
-        remaining = range(len(self.losses) + 1, count + 1)
+        remaining, saved_at = range(len(self.losses) + 1, count + 1), time.monotonic()
         with Progress("fitting", len(remaining)) as progress:
 
             def next_epoch(epoch: int) -> EpochResult:
@@ -60,7 +60,6 @@ class EpochRunner:
                     saved_at = time.monotonic()
                 return is_due
 
-            saved_at = time.monotonic()
             run_epochs(next_epoch, remaining, progress, save_if_due)
         return jax.device_get(state)
 

@@ -18,7 +18,7 @@ from jaxtrip.core.numerics.softmax import MASKED_LOGIT
 from jaxtrip.core.numerics.topk import GROUP, largest, top_k
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM
-from jaxtrip.trips.model.extensions import shift_visited
+from jaxtrip.trips.model.extensions import distinct_cells, shift_visited
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
 from jaxtrip.trips.model.weights import Params, Weights, output_table
 from jaxtrip.trips.reranking import network as reranker
@@ -116,9 +116,9 @@ class _Distribution(NamedTuple):
         return reranker.gather_inputs(counted, items, of_model, decoder.item_stays)
 
     def dense(self) -> Float[Array, "prefix item"]:
-        cells = jnp.arange(len(self.items))[:, None], self.items
-        # The candidates' logits are masked, and the other listed values differ only by rounding.
-        return jnp.exp(self.logits + self.log_scale).at[cells].max(self.listed)
+        cells = distinct_cells(self.items, self.logits.shape[1])
+        plain = jnp.exp(self.logits + self.log_scale)
+        return plain.at[cells].set(self.listed, mode="drop", unique_indices=True)
 
 
 def _summed_exponentials(logits: Float[Array, "prefix item"]) -> Float[Array, " prefix"]:

@@ -115,10 +115,14 @@ def shift_visited(
     """Adds each visited city's shift to its logit, if there are shifts."""
     if inputs.visited is None or inputs.shifts is None:
         return logits
-    steps = jnp.indices(inputs.visited.shape, sparse=True)[:-1]
-    past_the_end = logits.shape[-1] + jnp.indices(inputs.visited.shape)[-1]
-    cities = jnp.where(inputs.visited == UNKNOWN, past_the_end, inputs.visited)
-    return logits.at[(*steps, cities)].add(inputs.shifts, mode="drop", unique_indices=True)
+    cells = distinct_cells(inputs.visited, logits.shape[-1])
+    return logits.at[cells].add(inputs.shifts, mode="drop", unique_indices=True)
+
+
+def distinct_cells(cities: Int[Array, "*step listed"], catalogue: int) -> tuple[Array, ...]:
+    """Indices into [*step, item]. Each `UNKNOWN` goes past the end, so a GPU need not sort them."""
+    *steps, places = jnp.indices(cities.shape, sparse=True)
+    return *steps, jnp.where(cities == UNKNOWN, catalogue + places, cities)
 
 
 def _normalize(vectors: Float[Array, "*any width"]) -> Float[Array, "*any width"]:

@@ -101,7 +101,7 @@ def _forward(
     scanned = nn.scan(_CellStep, in_axes=(nn.broadcast, 0, 0), unroll=_unroll(plan, len(begins)))
     zero_state = (jnp.zeros_like(from_input[0][0]),) * _CELLS[cell].state_parts
     step = scanned(cell, plan, parent=None)
-    _, states = step.apply({}, zero_state, from_state, from_input, begins)
+    states: PyTree = step.apply({}, zero_state, from_state, from_input, begins)[1]
     return states[0], (from_state, from_input, begins, states)
 
 

@@ -110,14 +110,14 @@ class CrossValidator:
             self._programs[shape.row_length, shape.rows][steps] = self._program(shape, steps, first)
 
         self._programs = collections.defaultdict[tuple[int, ...], _BySteps](dict)
-        tasks = [
+        tasks: list[Callable[[], None]] = [put_group] + [
             functools.partial(compile_for, shape, steps)
             for shape in self.batcher.shapes
             for steps in self._dispatch_sizes(shape)
         ]
         # XLA's compiler for CPUs has every core busy as it is.
         each = in_threads if is_accelerator(self._device) else map
-        list(each(lambda task: task(), [put_group, *tasks]))
+        list(each(lambda task: task(), tasks))
 
     def run_epoch(self, epoch: int, advance: Callable[[int], None]) -> list[TrainState]:
         """A copy of each fold's state afterwards, on its device, with its mean loss."""
@@ -160,7 +160,7 @@ class CrossValidator:
         self, shape: BatchShape, constants: FoldConstants | None = None
     ) -> tuple[PyTree, PyTree, PyTree]:
         """One fold's arguments of `TrainStep.run`, to compile with."""
-        state = _initial_state(TrainStep(self.model), self._device).eval_shape(0)
+        state = _initial_state(TrainStep(self.model), self._device).trace(0).out_info
         per_fold = constants or self._constants_of(0, 1, 1.0), self.batcher.blank_stack(shape)
         return state, per_fold, (self.dataset.codes, np.int32(0))
 

@@ -137,7 +137,8 @@ class TrainStep:
             params | cities, model, examples, negatives, dropout_key
         )
         row_gradients, dense_gradient = self._split(gradient)
-        dense_gradient = jax.lax.optimization_barrier(dense_gradient)  # Trimmed as Adam reads it.
+        if model.plan.for_accelerator:  # So that the padding is trimmed as Adam reads it.
+            dense_gradient = jax.lax.optimization_barrier(dense_gradient)
         dense_gradient = jax.tree.map(lambda x, param: x[: len(param)], dense_gradient, params)
 
         rate = learning_rate(config, fold, step)
