@@ -162,6 +162,18 @@ def test_auto_times_a_long_run_once(monkeypatch, tmp_path, batches, seconds, exp
             assert_trees_close(other, plain, atol=1e-2)
 
 
+@pytest.mark.gpu
+def test_the_fused_kernel_wins_on_a_hopper_and_is_passed_over_elsewhere(monkeypatch, tmp_path, capsys):
+    plans = [Plan(decoder="whole", block_items=16_000), Plan("bfloat16", "fused", 16_000)]
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr("jaxtrip.trips.training.device_plan.candidate_plans", lambda *_: plans)
+    model, device = build_model(Config(), PAPER_FEATURES, (40_000, *[100] * 9)), jax.devices()[0]
+    is_hopper = getattr(device, "compute_capability", None) == "9.0"
+    shape = BatchShape(12, 88, 10**6, 1056 if is_hopper else 8)
+    assert choose_plan(model, [shape], device) == plans[is_hopper]
+    assert ("the fused kernel is not used" in capsys.readouterr().err) != is_hopper
+
+
 def test_nothing_compiles_after_the_start(dataset, caplog):
     validator = CrossValidator(dataset, TINY, 1, jax.devices()[:1])
     validator.start([0])

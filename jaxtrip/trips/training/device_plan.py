@@ -7,6 +7,7 @@ from typing import get_args
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.core.numerics.products import Precision
@@ -34,6 +35,8 @@ _LONG_ACCELERATOR_OPERATIONS, _STEPS_WORTH_UNROLLING = 1e14, 20_000
 _LARGER_BLOCKS, _BLOCKS_TIMED = 3, 2
 _HOPPER, _FUSED_WIDTHS = "9.0", (64, 128)
 """The fused kernel uses that generation's instructions, and keeps its sums in registers."""
+
+_Pass = Callable[[], tuple[jax.Array, jax.Array]]
 
 
 def is_long(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.Device) -> bool:
@@ -81,13 +84,8 @@ def choose_plan(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.
     names = [f"{plan.dtype}, {plan.decoder}, {plan.block_items // block}" for plan in plans]
 
     def prepare(index: int) -> Callable[[], object] | None:
-        try:
-            return decoder_pass(plans[index], queries, items, width, device)
-        except Exception as error:  # Pallas promises nothing from one version of JAX to the next.
-            if plans[index].decoder != "fused":
-                raise
-            log.info("the fused kernel is not used, since this JAX refuses it: %.200s", repr(error))
-            return None
+        prepare_plan = _checked_fused_pass if plans[index].decoder == "fused" else _decoder_pass
+        return prepare_plan(plans[index], _random_vectors(queries, items, width), device)
 
     question = f"decoder of 2^{round(np.log2(queries))} queries, {width} wide"
     with phase("timing this device"):
@@ -123,20 +121,37 @@ def folds_per_device(model: ManyToManyRNN, shapes: Sequence[BatchShape], device:
     return min(max(_budget(device) // fold_bytes, 1), FOLDS)
 
 
-def decoder_pass(
-    plan: Plan, queries: int, items: int, width: int, device: jax.Device
-) -> Callable[[], object]:
-    """Compiles the decoder, forwards and backwards, over random vectors."""
+def _random_vectors(queries: int, items: int, width: int) -> list[np.ndarray]:
+    """Queries and a table, whose logits have a standard deviation of 1."""
+    rng, scale = np.random.default_rng(0), np.float32(width**-0.25)
+    return [scale * rng.standard_normal((rows, width), np.float32) for rows in (queries, items)]
 
-    def total(states: jax.Array, table: jax.Array) -> jax.Array:
-        weights, anchors = jax.numpy.ones(items), jax.numpy.zeros(queries)
-        return log_normaliser(states, table, weights, None, anchors, plan).sum()
 
-    rng = np.random.default_rng(0)
-    arrays = [rng.standard_normal((rows, width), np.float32) / width for rows in (queries, items)]
-    arrays = jax.device_put(arrays, device)
+def _decoder_pass(plan: Plan, vectors: list[np.ndarray], device: jax.Device) -> _Pass:
+    """Compiles the decoder, forwards and backwards."""
+
+    def total(queries: jax.Array, table: jax.Array) -> jax.Array:
+        weights, anchors = jax.numpy.ones(len(table)), jax.numpy.zeros(len(queries))
+        return log_normaliser(queries, table, weights, None, anchors, plan).sum()
+
+    arrays = jax.device_put(vectors, device)
     lowered = jax.jit(jax.grad(total, (0, 1))).lower(*arrays)
     return functools.partial(lowered.compile(compiler_options(device)), *arrays)
+
+
+def _checked_fused_pass(plan: Plan, vectors: list[np.ndarray], device: jax.Device) -> _Pass | None:
+    """Pallas promises nothing from one version of JAX to the next, so the kernel is tried first."""
+    queries, table = vectors
+    expected = softmax(queries[-8:] @ table.T, axis=1) @ table
+    try:
+        run = _decoder_pass(plan, vectors, device)
+        if np.linalg.norm(np.asarray(run()[0])[-8:] - expected) < 0.02 * np.linalg.norm(expected):
+            return run
+        cause = "its result is wrong"
+    except Exception as error:
+        cause = repr(error)
+    log.info("the fused kernel is not used with this version of JAX: %.200s", cause)
+    return None
 
 
 def _budget(device: jax.Device) -> int:
