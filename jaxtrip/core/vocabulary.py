@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.text import category_key
 
 UNKNOWN = 0
@@ -24,12 +25,12 @@ class Vocabulary:
     @classmethod
     def of(cls, values: Iterable[str]) -> "Vocabulary":
         """Numbers distinct values in the order given."""
-        return cls(pd.Index(list(values), dtype="str"))
+        return cls(pd.Index(list(values), dtype=TEXT))
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Vocabulary":
         """Numbers a column's values in sorted order, which tells nothing of their frequency."""
-        return cls(pd.Index(column.unique()).dropna().astype("str").sort_values().rename(None))
+        return cls(pd.Index(column.unique()).dropna().astype(TEXT).sort_values().rename(None))
 
     def extended(self, values: pd.Index) -> "Vocabulary":
         """A copy with the new ones of `values` appended, so that known values keep their codes."""
@@ -49,7 +50,7 @@ class Vocabulary:
             codes, distinct = column.array.codes, column.dtype.categories
         else:
             codes, distinct = pd.factorize(column)
-        return np.append(self._codes_of(pd.Index(distinct, dtype="str")), np.int32(UNKNOWN))[codes]
+        return np.append(self._codes_of(pd.Index(distinct, dtype=TEXT)), np.int32(UNKNOWN))[codes]
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The values, with None for `UNKNOWN`."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import count_pairs, ragged_indices
 from jaxtrip.data.io.cells import category_column, id_column, number_column
@@ -51,8 +52,8 @@ class Catalog:
     @classmethod
     def empty(cls) -> "Catalog":
         """A catalogue of no hotels."""
-        nothing = pd.Index([], dtype="str")
-        kinds = dict.fromkeys(_TEXT, "str") | dict.fromkeys(_NUMBERS, "float")
+        nothing = pd.Index([], dtype=TEXT)
+        kinds = dict.fromkeys(_TEXT, TEXT) | dict.fromkeys(_NUMBERS, "float")
         frame = pd.DataFrame(index=nothing, columns=list(kinds)).astype(kinds)
         return cls(frame, csr_array((0, 0), dtype=np.float32), nothing)
 
@@ -103,11 +104,11 @@ def read_catalog(
     known = conventions.vocabularies
     ids = id_column(table, roles["item"], known.get("item"), required=True)
     frame = read_facts(table, roles)
-    amenities, names = csr_array((len(ids), 0), dtype=np.float32), pd.Index([], dtype="str")
+    amenities, names = csr_array((len(ids), 0), dtype=np.float32), pd.Index([], dtype=TEXT)
     if column := roles.get("amenities"):
         lengths, cells = list_column(table, column)
         entries = category_column(cells, column, known.get("amenities")).cat
-        hotels, names = ragged_indices(lengths)[0], pd.Index(entries.categories, dtype="str")
+        hotels, names = ragged_indices(lengths)[0], pd.Index(entries.categories, dtype=TEXT)
         amenities = count_pairs(hotels, entries.codes.to_numpy(), (len(ids), len(names))).sign()
     signature = amenities @ np.random.default_rng(0).random(len(names))
     rows = distinct_rows(table, roles["item"], ids, frame.assign(amenities=signature))
@@ -115,7 +116,7 @@ def read_catalog(
         n for n in dict.fromkeys(further_columns) if n in table.frame and n not in roles.values()
     ]
     reading = ReadReport.of(table, {**roles, "for the rules": further} if further else roles)
-    frame = frame.set_axis(pd.Index(ids, dtype="str")).iloc[rows]
+    frame = frame.set_axis(pd.Index(ids, dtype=TEXT)).iloc[rows]
     return Catalog(frame, amenities[rows], names, table.select(rows), reading)
 
 
@@ -165,7 +166,7 @@ def read_facts(table: Table, roles: dict[str, str]) -> pd.DataFrame:
     for fact, column in roles.items():
         if fact in _TEXT:
             known = table.conventions.vocabularies.get(fact)
-            frame[fact] = category_column(table, column, known).astype("str")
+            frame[fact] = category_column(table, column, known).astype(TEXT)
         elif fact in _NUMBERS:
             frame[fact] = number_column(table, column, small=fact != "price")
         if fact in _RANGES:

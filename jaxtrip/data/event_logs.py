@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
 from jaxtrip.core.progress import phase
@@ -212,9 +213,9 @@ def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, 
             id_column(table, owner, required=True),
             id_column(table, hotel, known, required=True),
         )
-        sessions = events.session_ids.get_indexer(pd.Index(ids, dtype="str"))
+        sessions = events.session_ids.get_indexer(pd.Index(ids, dtype=TEXT))
         if (sessions < 0).any() and (user := table.find(users)):  # An id that users share.
-            of_user = id_column(table, user).astype("str") + "/" + ids.astype("str")
+            of_user = id_column(table, user).astype(TEXT) + "/" + ids.astype(TEXT)
             sessions = np.where(
                 sessions < 0, events.session_ids.get_indexer(pd.Index(of_user)), sessions
             )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.data.actions import Action
 from jaxtrip.data.io.tables import Table
@@ -63,7 +64,7 @@ class Events:
     @property
     def session_ids(self) -> pd.Index:
         """Each session's id."""
-        return pd.Index(self.frame["session"].iloc[self.starts], dtype="str")
+        return pd.Index(self.frame["session"].iloc[self.starts], dtype=TEXT)
 
     @property
     def id_header(self) -> str:

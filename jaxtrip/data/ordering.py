@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.hashing import hash_column, mix
 from jaxtrip.core.progress import log, report_count
 from jaxtrip.data.io.tables import Table
@@ -118,11 +119,11 @@ def sessions_by_user(sessions: pd.Series, users: pd.Series, is_guess: bool) -> p
     if not is_shared.any():
         return sessions
     rows = is_shared[session_codes]
-    names = users[rows].astype("str").fillna("") + "/" + sessions[rows].astype("str")
+    names = users[rows].astype(TEXT).fillna("") + "/" + sessions[rows].astype(TEXT)
     if is_guess and rows.mean() > 0.5 and (~names.duplicated(keep=False)).mean() > 0.5:
         return None
     report_count(is_shared.sum(), "%s session ids are used by several users, and become user/id")
-    return sessions.astype("str").mask(rows, names).astype("category")
+    return sessions.astype(TEXT).mask(rows, names).astype("category")
 
 
 def point_out_busy_user(users: pd.Series) -> None:

@@ -6,6 +6,7 @@ import re
 
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log
@@ -79,8 +80,8 @@ def read_places(source: Source, stays: Stays) -> Places:
     )
     facts = facts.assign(**attributes).sort_index(axis="columns")
     rows = catalog.distinct_rows(table, roles["item"], ids, facts)
-    frame = facts.astype(dict.fromkeys(facts.select_dtypes("category"), "str"))
-    places = Places(frame.set_axis(pd.Index(ids, dtype="str")).iloc[rows])
+    frame = facts.astype(dict.fromkeys(facts.select_dtypes("category"), TEXT))
+    places = Places(frame.set_axis(pd.Index(ids, dtype=TEXT)).iloc[rows])
 
     kinds = {"categorical": places.categories, "numeric": places.numbers}
     further = {
@@ -108,7 +109,7 @@ def _attributes(table: Table, columns: list[str]) -> dict[str, pd.Series]:
             continue
         texts = texts[texts != ""]
         is_number = texts.str.fullmatch(r"[-+\p{Sc} ]*\d[\d.,' e+-]*[\p{Sc}% ]*").mean() > 0.9
-        is_number &= not texts.str.match(r"0\d|\d+-\d").any() and not _CODE.search(name)
+        is_number &= not texts.str.match(r"(0\d|\d+-\d)").any() and not _CODE.search(name)
         if len(texts) > 1 and is_number:
             attributes[name] = number_column(table, name)
         elif 1 < len(texts) <= 0.8 * table.frame[name].count():

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import union_categoricals
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_rows
 from jaxtrip.core.progress import log, phase, report_count
@@ -74,7 +75,7 @@ class Stays:
     @property
     def trip_ids(self) -> pd.Index:
         """Each trip's id."""
-        return pd.Index(self.frame[self.schema.trip].iloc[self.starts], dtype="str")
+        return pd.Index(self.frame[self.schema.trip].iloc[self.starts], dtype=TEXT)
 
     @property
     def items(self) -> pd.Series:
@@ -213,7 +214,7 @@ def _with_every_column(table: Table, schema: Schema, may_lack: bool) -> Table:
     absent = [name for name in schema.columns if name not in (*table.frame, *schema.required)]
     if may_lack and absent and set(schema.required[:2]) <= set(table.frame):
         log.info("%s has no column %s, which the model does without", table.name, ", ".join(absent))
-        empty = pd.Series(None, table.frame.index, "str")
+        empty = pd.Series(None, table.frame.index, TEXT)
         table = dataclasses.replace(table, frame=table.frame.assign(**dict.fromkeys(absent, empty)))
     pairs = ([name] if name in table.frame else name.split(",") for name in schema.columns)
     table.require([part for pair in pairs for part in pair])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.core.numerics.topk import top_k_padded
 from jaxtrip.core.progress import report_count
@@ -98,7 +99,7 @@ def ranked_candidates(
         {
             events.id_header: _session_ids(events, source)[sessions],
             "rank": ranks,
-            "item_id": as_in_frame(pd.Index(items, dtype="str"), source, events.columns["item"]),
+            "item_id": as_in_frame(pd.Index(items, dtype=TEXT), source, events.columns["item"]),
             "score": np.where(is_known, scores, np.nan),
             "position": positions + 1,
             "origin": np.where(is_known, origins, "unknown"),

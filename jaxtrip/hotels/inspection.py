@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
@@ -66,7 +67,7 @@ def inspect(
 
 
 def _catalog_counts(catalog: Catalog, events: Events) -> dict[str, int]:
-    clicked = pd.Index(events.frame["item"].dropna().unique(), dtype="str")
+    clicked = pd.Index(events.frame["item"].dropna().unique(), dtype=TEXT)
     return {
         "hotels": len(catalog.frame),
         "without_events": len(catalog.frame.index.difference(clicked)),

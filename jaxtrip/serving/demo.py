@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from fastapi import FastAPI
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.progress import log
 from jaxtrip.data.synthetic.bookings import demo_world
 from jaxtrip.data.synthetic.hotel_world import HotelWorld
@@ -56,6 +57,6 @@ def _hotel_models(world: HotelWorld) -> list[HotelRecommender]:
 
 
 def _hotel_names(world: HotelWorld) -> dict[str, str]:
-    catalog, ids = world.catalog, world.catalog["item_id"].astype("str")
+    catalog, ids = world.catalog, world.catalog["item_id"].astype(TEXT)
     names = (catalog["style"] + " " + catalog["type"] + " " + ids).str.title()
     return dict(zip(ids, names, strict=True))

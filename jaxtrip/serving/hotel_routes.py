@@ -11,6 +11,7 @@ import pandas as pd
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.data.io.cells import read_category, read_id
 from jaxtrip.data.io.headers import tidy_header
@@ -161,7 +162,7 @@ def _as_events(session: Session, market: str | None, reader: HotelReader) -> pd.
         search = {"(item)": None, "(shown)": None, "(action)": "click", "(market)": market}
         rows.append(last | search)
     placed = [row | {"(session)": _SESSION_ID, "(order)": str(n)} for n, row in enumerate(rows)]
-    return pd.DataFrame(placed, dtype="str")
+    return pd.DataFrame(placed, dtype=TEXT)
 
 
 def _headers(reader: HotelReader) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics import metrics
 from jaxtrip.core.ranked_lists import to_wide
@@ -96,7 +97,7 @@ def read_truth(source: Source, schema: Schema, known: Vocabulary | None = None) 
     items = id_column(table, schema.item, known, required=True)
     if (items == schema.concealed).all() and schema.concealed not in (known or ()):
         table.fail(0, schema.item, "marks a concealed stay, not an answer")
-    return items.astype("str").set_axis(_trip_ids(table, schema))
+    return items.astype(TEXT).set_axis(_trip_ids(table, schema))
 
 
 def _is_recommendations(table: object) -> bool:
@@ -116,4 +117,4 @@ def _schema_of(predictions: Table) -> Schema:
 def _trip_ids(table: Table, schema: Schema) -> pd.Index:
     ids = id_column(table, schema.trip, required=True)
     table.refuse(ids.duplicated(), schema.trip, "occurs more than once")
-    return pd.Index(ids, dtype="str")
+    return pd.Index(ids, dtype=TEXT)

@@ -16,12 +16,12 @@ from tests.helpers import TINY, command, flags_of, run_on_one_device
 
 
 @contextlib.contextmanager
-def two_processes(*arguments, started=(0, 1)):
+def two_processes(*arguments, started=(0, 1), of_second=()):
     with socket.create_server(("127.0.0.1", 0)) as free:
         cluster = f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"
     pair = [
         subprocess.Popen(
-            command(*arguments, *cluster, f"--process={number}"),
+            command(*arguments, *cluster, f"--process={number}", *(of_second if number else ())),
             env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -104,3 +104,12 @@ def test_process_0_saves_and_tells_when_one_that_shares_its_fold_dies(folder, tm
     assert first.returncode == 1, message
     assert "another process has stopped" in message.splitlines()[-1]
     assert Workdir.open(tmp_path).epochs_done(0) >= 3
+
+
+def test_processes_that_would_share_a_fold_but_not_its_workdir_train_nothing(folder, tmp_path):
+    arguments = f"--data={folder}", *flags_of(TINY), f"--workdir={tmp_path}/a"
+    with two_processes(*arguments, of_second=[f"--workdir={tmp_path}/b"]) as pair:
+        messages = [process.communicate(timeout=200)[1] for process in pair]
+    assert [process.returncode for process in pair] == [1, 1], messages
+    assert all("do not all share" in message.splitlines()[-1] for message in messages)
+    assert not list(tmp_path.rglob("epoch-*"))

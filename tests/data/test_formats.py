@@ -15,6 +15,7 @@ import xlsxwriter
 
 import jaxtrip
 from jaxtrip import JaxtripError
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.data.io.formats import from_arrow
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.tables import read_table
@@ -242,4 +243,4 @@ def test_ids_that_a_spreadsheet_or_a_float_has_rounded_are_refused(tmp_path):
 def test_any_dictionary_column_reads_as_its_values(indices, values):
     column = pa.DictionaryArray.from_arrays(pa.array(indices, pa.int8()), values)
     cells = from_arrow(pa.table({"item_id": column}), ["item_id"]).frame["item_id"]
-    assert cells.astype("str").fillna("").tolist() == ["a", "b", "", "a"]
+    assert cells.astype(TEXT).fillna("").tolist() == ["a", "b", "", "a"]

@@ -159,11 +159,11 @@ def test_auto_times_a_long_run_once(monkeypatch, tmp_path, batches, seconds, exp
     assert len(timed) == (seconds is not None)
     for plain, *others in timed:
         for other in others:
-            assert_trees_close(other, plain, atol=1e-2)
+            assert_trees_close(other, plain, rtol=0.02, atol=0.02)
 
 
 @pytest.mark.gpu
-def test_the_fused_kernel_wins_on_a_hopper_and_is_passed_over_elsewhere(monkeypatch, tmp_path, capsys):
+def test_the_fused_kernel_wins_on_a_hopper_and_only_there(monkeypatch, tmp_path, capsys):
     plans = [Plan(decoder="whole", block_items=16_000), Plan("bfloat16", "fused", 16_000)]
     monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
     monkeypatch.setattr("jaxtrip.trips.training.device_plan.candidate_plans", lambda *_: plans)

@@ -12,6 +12,7 @@ import pytest
 
 import jaxtrip
 from jaxtrip import Config, JaxtripError, Recommender
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.plan import Plan
 from jaxtrip.trips.inputs.dataset import load_dataset
 from jaxtrip.trips.model.extensions import build_model
@@ -132,7 +133,7 @@ def test_what_four_devices_saved_restores_on_one(folder, tmp_path):
         "predict", f"--workdir={tmp_path}/run", f"--data={folder}", f"--output={output}"
     )
     expected = jaxtrip.as_submission(model.recommend(folder))
-    pd.testing.assert_frame_equal(pd.read_csv(output, dtype="str"), expected)
+    pd.testing.assert_frame_equal(pd.read_csv(output, dtype=TEXT), expected)
 
 
 def test_separate_commands_form_one_ensemble_of_mean_probabilities(folder, trained, tmp_path):

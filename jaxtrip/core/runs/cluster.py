@@ -1,5 +1,6 @@
 """Several processes, usually on several machines, that run one command."""
 
+import collections
 import contextlib
 import dataclasses
 import json
@@ -136,6 +137,9 @@ def connected(cluster: Cluster, process: ProcessRank) -> Iterator[None]:
     stdout = os.dup(1)
     os.dup2(2, 1)  # Gloo greets on stdout, where --json goes.
     try:
+        if len(set(collections.Counter(d.process_index for d in jax.devices()).values())) > 1:
+            raise JaxtripError("processes that share a fold must each have as many devices")
+        broadcast(0)  # The first exchange waits only 30 s for a peer, and later ones far longer.
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if not re.search("gloo|nccl|collective", str(error), re.IGNORECASE):
@@ -147,13 +151,18 @@ def connected(cluster: Cluster, process: ProcessRank) -> Iterator[None]:
     finally:
         os.dup2(stdout, 1)
         os.close(stdout)
-    time.sleep(0 if process.number else _SECONDS_TO_DISCONNECT)
-    jax.distributed.shutdown()
+        time.sleep(0 if process.number else _SECONDS_TO_DISCONNECT)
+        jax.distributed.shutdown()
 
 
 def broadcast(*numbers: int) -> list[int]:
     """Process 0's numbers. Every process of a connected cluster must call it, with as many."""
     return multihost_utils.broadcast_one_to_all(np.array(numbers, np.int32)).tolist()
+
+
+def holds_everywhere(is_true_here: bool) -> bool:
+    """Every process of a connected cluster must call it."""
+    return bool(multihost_utils.process_allgather(np.int32(is_true_here)).all())
 
 
 def _initialize(cluster: Cluster) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
+from jaxtrip.core.dtypes import TEXT, text_series
 from jaxtrip.core.progress import log
 from jaxtrip.core.text import category_key
 from jaxtrip.core.vocabulary import Vocabulary
@@ -22,9 +23,10 @@ from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.options import current_options
 from jaxtrip.data.io.tables import Source, Table, read_raw
 
-MISSING = r"|(?i:null|\(null\)|\(not set\)|none|undefined|n/?a|#n/a|<na>|\\n)|nan|NaN|NaT"
+# Alternatives are in a group, since pandas 2.2 would anchor only the first and the last.
+MISSING = r"(?:|(?i:null|\(null\)|\(not set\)|none|undefined|n/?a|#n/a|<na>|\\n)|nan|NaN|NaT)"
 """How exports spell an empty cell. NAN and NAT are airports, and as a category NA is Namibia."""
-FORMULA = r"[=@]|[+-].*[^\w.-]"
+FORMULA = r"(?:[=@]|[+-].*[^\w.-])"
 """How text begins that a spreadsheet would run. The writer puts an apostrophe before it."""
 ROUNDED_ID = r"-?\d([.,]\d+)?[eE]\+\d\d"
 """What a float or a spreadsheet leaves of a long id, and `read_id` cannot restore."""
@@ -32,12 +34,12 @@ _EXACT_POWER = r"\d(\.\d)?e\+0[5-9]"
 """R writes 100000 as 1e+05."""
 _WITH_THOUSANDS = r"[1-9]\d?\d?(,\d\d\d)+"
 _WHOLE_NUMBER = r"^(-?\d+)([.,]0+|(?<=^0)E-\d+)$"
-_ODD_ID = rf"[^\w-]|^0E-|^(?:{MISSING})$"
+_ODD_ID = rf"[^\w-]|^0E-|^{MISSING}$"
 """Any other id is as `read_id` would give it."""
 _UNIT = (
     r"^[A-Z]{0,3}\s*\p{Sc}\s*|^[A-Z]{3}\s+|([.,]-)?\s*(\p{Sc}|[%*★]|[A-Z]{3}|zł|kr\.?|Kč)$|[.,]-$"
 )
-_NUMBER = r"|[-+]?(\d*|[1-9]\d?\d?(([{0}]\d\d)?[{0} '\x{{2019}}]\d\d\d)+)([{1}]\d*)?([eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(\d*|[1-9]\d?\d?(([{0}]\d\d)?[{0} '\x{{2019}}]\d\d\d)+)([{1}]\d*)?([eE][-+]?\d+)?"
 
 
 def read_id(cell: str, known: Container[str] = ()) -> str | None:
@@ -70,7 +72,7 @@ def id_column(
         elif odd.str.fullmatch(r"\d+\.([1-9]\d\d|\d[1-9]\d|\d\d[1-9])").any():
             odd = odd[~odd.str.fullmatch(r"\d+\.000")]  # Beside 8.183, 1.000 is not 1.
         text[odd.index] = [read_id(cell, known or ()) for cell in odd.tolist()]
-        is_rounded = text.str.fullmatch(ROUNDED_ID)
+        is_rounded = text.str.fullmatch(ROUNDED_ID, na=False)
         refuse_values(table, column, codes, is_rounded, "lost digits as a float: save it as text")
     return _categorical(table, column, codes, text, required)
 
@@ -91,7 +93,7 @@ def category_column(
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         commonest.setdefault(category_key(name), name)
     usual = [n if not n or (known and n in known) else commonest[category_key(n)] for n in names]
-    return _categorical(table, column, codes, pd.Series(usual, dtype="str"), required)
+    return _categorical(table, column, codes, pd.Series(usual, dtype=TEXT), required)
 
 
 def number_column(table: Table, column: str, *, small: bool = False) -> pd.Series:
@@ -149,7 +151,7 @@ def as_in_frame(ids: pd.Index, source: Source, column: str) -> pd.Index:
         return ids
     given = read_raw(source, Wanted([column])).frame.iloc[:, 0]
     kind = pd.api.types.infer_dtype(np.asarray(given.dropna().unique()))
-    if kind in ("integer", "floating") and ids.str.fullmatch(r"0|-?[1-9]\d*").all():
+    if kind in ("integer", "floating") and ids.str.fullmatch(r"(0|-?[1-9]\d*)").all():
         return pd.Index(pd.to_numeric(ids.to_series()))
     return ids
 
@@ -160,9 +162,9 @@ def distinct_text(table: Table, column: str, exact: bool = False) -> tuple[np.nd
     try:
         codes, distinct = pd.factorize(cells)
         if cells.dtype.kind in "iuU" or isinstance(cells.dtype, pd.StringDtype | pd.ArrowDtype):
-            text = pa.array(distinct).cast(pa.large_string()).to_pandas()
+            text = text_series(pa.array(distinct))
         else:
-            text = pd.Series(distinct.to_numpy(object)).astype("str")
+            text = pd.Series(distinct.to_numpy(object)).astype(TEXT)
     except (TypeError, UnicodeError, pa.ArrowException):
         table.fail(int(cells.notna().argmax()), column, "is not text or a number")
     if exact and distinct.dtype.kind == "f":
@@ -197,5 +199,5 @@ def _categorical(
     examples[ranks] = np.arange(len(ranks))
     codes, categories = np.append(ranks - 1, np.int32(-1))[codes], values.array[examples[1:]]
     table.refuse((codes < 0) & required, column, "is empty")
-    ids = pd.Categorical.from_codes(codes, pd.Index(categories, dtype="str"), validate=False)
+    ids = pd.Categorical.from_codes(codes, pd.Index(categories, dtype=TEXT), validate=False)
     return pd.Series(ids, copy=False)

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 import webencodings
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.extras import requires_extra
 from jaxtrip.core.progress import log
 from jaxtrip.data.io import limits
@@ -82,7 +83,8 @@ def from_arrow(table: pa.Table, headers: Sequence[str]) -> RawTable:
         return column if are_distinct else column.cast(values)
 
     table = pa.Table.from_arrays(list(map(plain_column, table.columns)), table.column_names)
-    frame = table.to_pandas(integer_object_nulls=True, date_as_object=False)
+    as_text = dict.fromkeys([pa.string(), pa.large_string()], TEXT).get
+    frame = table.to_pandas(integer_object_nulls=True, date_as_object=False, types_mapper=as_text)
     return RawTable(frame.set_axis(range(1, len(frame) + 1)), headers)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
+from jaxtrip.core.dtypes import TEXT, text_series
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.data.io.cells import distinct_values, number_column, refuse_values
 from jaxtrip.data.io.headers import Wanted
@@ -61,7 +62,7 @@ def find_time(table: Table, column: str) -> str:
     """`column`, or "date,time" if it is one of a pair that holds a day and a time of day."""
     pair = [name for name in time_columns_for(column) if name in table.frame]
     if column in pair and len(pair) == 2 and not table.conventions.as_format_1:
-        clocks = table.frame[pair[1]].dropna()[:100].astype("str")
+        clocks = table.frame[pair[1]].dropna()[:100].astype(TEXT)
         if len(clocks) and clocks.str.match(r"\s*(0 days )?\d\d?:\d\d").all():
             return ",".join(pair)
     return column
@@ -158,7 +159,7 @@ def _refuse_half_converted(table: Table, column: str) -> None:
     cells = table.frame[column]
     days = {cell.day for cell in cells if isinstance(cell, datetime.date) and cell is not pd.NaT}
     if days and max(days) <= 12:
-        is_text = cells.astype("str").str.match(_NUMERIC_DAY)
+        is_text = cells.astype(TEXT).str.match(_NUMERIC_DAY, na=False)
         problem = "is text among date cells, whose day and month a spreadsheet may have swapped"
         table.refuse(is_text, column, problem)
 
@@ -176,7 +177,7 @@ def _numbers(table: Table, column: str) -> np.ndarray | None:
     cells = table.frame[column]
     numbers = _cast(cells, pa.int64()) if cells.dtype.kind != "f" else None
     if numbers is None:
-        sample = pd.to_numeric(cells.dropna()[:1000].astype("str").str.replace(",", "."), "coerce")
+        sample = pd.to_numeric(cells.dropna()[:1000].astype(TEXT).str.replace(",", "."), "coerce")
         if cells.dtype.kind == "M" or not sample.notna().mean() > 0.5:
             return None
         codes, text = distinct_values(table, column)
@@ -208,7 +209,7 @@ def _epoch_units(numbers: np.ndarray) -> np.ndarray:
 def _from_epochs(table: Table, column: str, numbers: np.ndarray) -> np.ndarray | None:
     """None for digits such as 20160813090500, which are read as text."""
     is_given = ~np.isnan(numbers)
-    digits = pd.Series([f"{number:.0f}" for number in numbers[is_given][:100]], dtype="str")
+    digits = pd.Series([f"{number:.0f}" for number in numbers[is_given][:100]], dtype=TEXT)
     is_compact = digits.str.fullmatch(_COMPACT) & digits.str.len().isin([8, 10, 12, 14, 17])
     # Only 2016081309 could be both, and it is an epoch if the training data had epochs.
     is_doubtful = table.remembered(column, "epoch_unit") and (digits.str.len() == 10).all()
@@ -231,13 +232,14 @@ def _split(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     text = text.str.replace(r"^\[(.*)\]$", r"\1", regex=True)  # As web servers log it.
     text = text.str.replace(r"(\d \d\d?)\.(\d\d)\.(\d\d)\b", r"\1:\2:\3", regex=True)  # Oracle.
     parts = pyarrow.compute.extract_regex(pa.array(text), _PARTS)
-    day, clock, year = (part.to_pandas().fillna("") for part in pa.chunked_array(parts).flatten())
+    fields = pa.chunked_array(parts).flatten()
+    day, clock, year = (text_series(field).fillna("") for field in fields)
     return day + year, clock
 
 
 def _parse_days(days: pd.Series, order: str) -> np.ndarray:
     codes, distinct = pd.factorize(days)
-    text = pd.Series(distinct, dtype="str").str.lower()
+    text = pd.Series(distinct, dtype=TEXT).str.lower()
     text = text.str.replace(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|of)\b", "", regex=True)
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b|([a-z]{3})[a-z]*", r"\1-\2-", regex=True)
     text = text.str.replace(r"[^0-9a-z]+", "-", regex=True).str.strip("-")
@@ -311,7 +313,7 @@ def _orders_elsewhere(table: Table) -> list[str]:
     if table.source is None:
         return list(_ORDERS)
     frame = read_raw(table.source, Wanted(table.headers)).frame
-    texts = [cells.dropna()[:100_000].astype("str") for _, cells in frame.items()]
+    texts = [cells.dropna()[:100_000].astype(TEXT) for _, cells in frame.items()]
     dates = [text for text in texts if text.str.match(_NUMERIC_DAY).all()]
-    days, _ = _split(pd.concat([pd.Series([""]), *dates], ignore_index=True))
+    days, _ = _split(pd.concat([pd.Series([""], dtype=TEXT), *dates], ignore_index=True))
     return _fitting_orders({order: _parse_days(days, order) for order in _ORDERS})

@@ -10,6 +10,7 @@ from typing import IO
 
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.extras import requires_extra
 from jaxtrip.core.files import atomic_write
@@ -51,8 +52,8 @@ def _write_text(frame: pd.DataFrame, file: IO[bytes], separator: str) -> None:
     """With an apostrophe before what a spreadsheet would run. The reader takes it off again."""
     safe = frame.rename(columns=lambda name: f"'{name}" if re.match(FORMULA, name) else name)
     for name, column in safe.select_dtypes(exclude=["number", "bool", "datetime"]).items():
-        text = column.astype("str")
-        safe[name] = text.mask(text.str.match(FORMULA), "'" + text)
+        text = column.astype(TEXT)
+        safe[name] = text.mask(text.str.match(FORMULA, na=False), "'" + text)
     text_file = io.TextIOWrapper(file, "utf-8", newline="")
     safe.to_csv(text_file, index=False, sep=separator, lineterminator="\n")
     text_file.detach()

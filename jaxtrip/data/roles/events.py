@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import count_pairs
 from jaxtrip.core.progress import log
@@ -97,7 +98,7 @@ class EventRoles:
         cells = table.frame.get(column, pd.Series(dtype=object))
         if cells.dtype.kind == "M":
             return
-        numbers = pd.to_numeric(cells.dropna()[:1000].astype("str"), errors="coerce")
+        numbers = pd.to_numeric(cells.dropna()[:1000].astype(TEXT), errors="coerce")
         if not len(numbers) or not (numbers < _SMALLEST_TIME).all():
             return
         other = table.find([n for n in SPELLINGS["time"] if n not in (column, *self.ignored)])

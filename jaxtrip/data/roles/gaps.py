@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import report_count
 
@@ -33,9 +34,9 @@ def cut_at_gaps(
         busy_until = ends.fillna(starts).iloc[rows].groupby(owners).cummax().to_numpy()
     begins_user = np.diff(owners, prepend=-1) != 0
     begins = begins_user | np.append(False, times[1:] - busy_until[:-1] > gap)
-    names = users.iloc[rows[begins]].astype("str")
+    names = users.iloc[rows[begins]].astype(TEXT)
     numbers = pd.Series(np.cumsum(begins_user)[begins], names.index)
-    names += "/" + (numbers.groupby(numbers).cumcount() + 1).astype("str")
+    names += "/" + (numbers.groupby(numbers).cumcount() + 1).astype(TEXT)
     codes = np.empty(len(rows), np.int32)
     codes[rows] = np.cumsum(begins) - 1
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)), users.index)
@@ -49,7 +50,7 @@ def with_strangers(users: pd.Series, keys: pd.DataFrame) -> pd.Series:
     message = "%s rows have no user (empty, NULL, NA or -1), and count as strangers'"
     report_count(is_anonymous.sum(), message)
     numbers = keys[is_anonymous].groupby(list(keys), observed=True, dropna=False).ngroup()
-    names = users.astype("str").mask(is_anonymous, "anonymous/" + numbers.astype("str"))
+    names = users.astype(TEXT).mask(is_anonymous, "anonymous/" + numbers.astype(TEXT))
     return names.astype("category")
 
 

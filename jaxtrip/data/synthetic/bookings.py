@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike, atomic_write
 from jaxtrip.data import challenge
@@ -305,7 +306,7 @@ def _users(rng: np.random.Generator, train: int, test: int) -> tuple[np.ndarray,
     test_users = np.where(returning, rng.integers(known, size=test), known + np.arange(test))
     users = 1_000_000 + np.concatenate([np.sort(train_users), np.sort(test_users)])
     numbers = pd.Series(users).groupby(users).cumcount() + 1
-    trip_ids = pd.Series(users).astype("str") + "_" + numbers.astype("str")
+    trip_ids = pd.Series(users).astype(TEXT) + "_" + numbers.astype(TEXT)
     return users, trip_ids.to_numpy(object)
 
 

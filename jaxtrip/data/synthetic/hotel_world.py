@@ -10,6 +10,7 @@ import functools
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.sparse import ragged_indices
 
 _STYLES = pd.DataFrame(
@@ -213,7 +214,7 @@ class HotelWorld:
         # A country has three towns of each style.
         towns = users % len(_STYLES) + len(_STYLES) * rng.integers(3, size=len(users)) + 1
         is_text = rng.random(len(users)) < 0.3
-        places = "Town " + pd.Series(towns).astype("str") + ", " + country_of_user[users]
+        places = "Town " + pd.Series(towns).astype(TEXT) + ", " + country_of_user[users]
         return pd.DataFrame(
             {
                 "user_id": users + 1,

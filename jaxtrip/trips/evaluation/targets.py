@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
 from jaxtrip.data.recognition import format_1
@@ -50,7 +51,7 @@ def make_eval_set(stays: Stays, truth: pd.Series | None, choice: TargetChoice) -
         return final
     concealed_so_far = pd.Series(stays.concealed).groupby(stays.trip_of_row).cummax().to_numpy()
     rows = np.flatnonzero((stays.positions > 0) & ~concealed_so_far)
-    prefixes, targets = prefixes_before(stays, rows), stays.items.iloc[rows].astype("str")
+    prefixes, targets = prefixes_before(stays, rows), stays.items.iloc[rows].astype(TEXT)
     if truth is not None:
         prefixes = prefixes.followed_by(final.prefixes)
         targets = pd.concat([targets, final.targets])

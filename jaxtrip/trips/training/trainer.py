@@ -9,9 +9,9 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError, is_out_of_device_memory
 from jaxtrip.core.memory import release_memory
 from jaxtrip.core.progress import Progress, log, phase
-from jaxtrip.core.runs import checkpoints
+from jaxtrip.core.runs import checkpoints, locks
 from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
-from jaxtrip.core.runs.cluster import broadcast
+from jaxtrip.core.runs.cluster import broadcast, holds_everywhere
 from jaxtrip.core.runs.epochs import BackgroundSaver, EpochResult, run_epochs
 from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import training_sizes
@@ -89,6 +89,7 @@ class Trainer:
         while (message := broadcast(0, 0))[0] != _Order.FINISH:
             order, number = message
             if order == _Order.START:
+                self._require_shared_workdir(number)
                 run, refit = self._run, self._run.refit() if number == REFIT_FOLD else None
                 validator = self._validator(1, refit)
                 member = (
@@ -101,6 +102,18 @@ class Trainer:
     def _tell(self, order: _Order, number: int = 0) -> None:
         if self._is_joint:
             broadcast(order, number)
+            if order == _Order.START:
+                self._require_shared_workdir(number)
+
+    def _require_shared_workdir(self, fold: int) -> None:
+        """Whoever sees process 0's lock has the same data, settings and checkpoint."""
+        run = self._run
+        is_refit = fold == REFIT_FOLD and run.finished_folds()
+        if not holds_everywhere(locks.is_locked(run.folder(run.refit() if is_refit else fold))):
+            raise JaxtripError(
+                f"the processes do not all share {run.path}. Give each the same data and "
+                "settings, and a workdir on a file system that they share"
+            )
 
     def _validator(self, fold_count: int, refit: Refit | None = None) -> CrossValidator:
         """A cluster takes one fold at a time, so that process 0 has all of its weights."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.data.actions import Action
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import category_column, distinct_text, id_column
@@ -47,7 +48,7 @@ def read_reviews(source: Source, reader: HotelReader, rules: RulesToml) -> Event
 
 
 def _sentiments(table: Table) -> np.ndarray:
-    words = category_column(table, "sentiment", required=True).astype("str").str.lower()
+    words = category_column(table, "sentiment", required=True).astype(TEXT).str.lower()
     numbers = pd.to_numeric(words.str.replace(",", "."), errors="coerce")
     values = numbers.fillna(words.map(_SENTIMENTS))
     table.refuse(~values.between(-1, 1), "sentiment", "is not positive, negative, or from -1 to 1")

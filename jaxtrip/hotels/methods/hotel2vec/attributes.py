@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.hotels.model.coldstart import EARTH_RADIUS_MILES, unit_sphere_points
 
@@ -70,11 +71,11 @@ class AttributeEncoder:
         )
 
     def _tags(self, catalog: Catalog) -> np.ndarray:
-        columns = catalog.amenity_names.get_indexer(pd.Index(self.amenities, dtype="str"))
+        columns = catalog.amenity_names.get_indexer(pd.Index(self.amenities, dtype=TEXT))
         is_listed = columns >= 0
         amenities = np.zeros((len(catalog.frame), len(columns)), bool)
         amenities[:, is_listed] = catalog.amenities[:, columns[is_listed]].astype(bool).toarray()
-        type_codes = pd.Index(self.types, dtype="str").get_indexer(pd.Index(catalog.frame["type"]))
+        type_codes = pd.Index(self.types, dtype=TEXT).get_indexer(pd.Index(catalog.frame["type"]))
         return np.hstack([amenities, type_codes[:, None] == np.arange(len(self.types))[None]])
 
     def _location(self, catalog: Catalog, markets: pd.Series) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.hotels.config import Hotel2Vec
@@ -75,7 +76,7 @@ def fit(config: Hotel2Vec, inputs: FitInputs) -> Embedding[Hotel2VecState]:
     from jaxtrip.hotels.methods.hotel2vec.network import enrich
 
     inventory = inputs.inventory
-    catalog = inputs.catalog.of(pd.Index([None, *inventory.hotels.values], dtype="str"))
+    catalog = inputs.catalog.of(pd.Index([None, *inventory.hotels.values], dtype=TEXT))
     if not catalog.is_described.any():
         raise JaxtripError("hotel2vec needs a catalog that describes some of the events' hotels")
     encoder = AttributeEncoder.fit(catalog, inventory.facts["market"])

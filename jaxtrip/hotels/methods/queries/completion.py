@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.topk import top_k_padded
 from jaxtrip.core.text import WordIndex, normalize_text
@@ -29,7 +30,7 @@ class Completer:
     def __init__(self, embedding: Embedding, inventory: Inventory, places: np.ndarray) -> None:
         self._embedding = embedding
         self._names = inventory.hotels.values[places - 1]
-        self._normalised = pd.Index([normalize_text(name) for name in self._names], dtype="str")
+        self._normalised = pd.Index([normalize_text(name) for name in self._names], dtype=TEXT)
         self._place_keys, self._bias = embedding.keys(places), embedding.bias[places]
         self._text_keys = embedding.term_vectors[1:]
         self._place_index = WordIndex(self._normalised.tolist())

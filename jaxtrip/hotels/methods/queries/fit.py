@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.sparse import count_pairs, normalize_rows
 from jaxtrip.core.text import normalize_text
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
@@ -55,4 +56,4 @@ def profiles(
 def _normalised_texts(events: Events) -> pd.Series:
     """The free text of each row, and a missing value for a place."""
     items = events.frame["item"].where(events.actions == Action.TEXT).cat.remove_unused_categories()
-    return items.map(normalize_text, na_action="ignore").astype("str").replace("", None)
+    return items.map(normalize_text, na_action="ignore").astype(TEXT).replace("", None)

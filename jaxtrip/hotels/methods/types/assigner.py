@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from jaxtrip.core.dtypes import TEXT
 from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
@@ -96,7 +97,7 @@ def catalog_values(rules: TypeRules, catalog: Catalog, inventory: Inventory) -> 
 
 def type_names(side: Side, types: pd.DataFrame) -> pd.Series:
     """Each type as text, such as user:guests=2..<3,bookings=<1."""
-    first, *others = (f"{rule}=" + labels.astype("str") for rule, labels in types.items())
+    first, *others = (f"{rule}=" + labels.astype(TEXT) for rule, labels in types.items())
     names = f"{side}:" + first
     for part in others:
         names += "," + part
