@@ -124,7 +124,7 @@ def as_on_a_gpu() -> Iterator[None]:
 
 
 def for_h100(function: Callable[..., Any], *arguments: Any, **options: Any) -> Program:
-    card = jax.sharding.SingleDeviceSharding(h100s(1)[0])
+    card = jax.NamedSharding(jax.sharding.Mesh(np.array(h100s(1)), "device"), jax.P())
     shapes = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(np.shape(x), jax.dtypes.result_type(x), sharding=card),
         arguments,

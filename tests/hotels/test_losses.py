@@ -75,8 +75,12 @@ def dense_solve(counts, fixed, confidence, decay):
 
 
 @pytest.mark.parametrize("chunk", [64, 8192], ids=["rows longer than a chunk", "usual"])
-def test_als_equals_a_dense_solve(monkeypatch, chunk):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_als_equals_a_dense_solve(monkeypatch, chunk, as_on_a_gpu):
     monkeypatch.setattr(als, "_ENTRIES_PER_CHUNK", chunk)
+    monkeypatch.setattr(als, "_ENTRIES_PER_ACCELERATOR_CHUNK", chunk)
+    monkeypatch.setattr(als, "is_accelerator", lambda: as_on_a_gpu)
+    als._solve_part.clear_cache()
     rng = np.random.default_rng(0)
     counts, fixed = rng.poisson(0.4, (300, 90)).astype("f"), rng.normal(size=(90, 5)).astype("f")
     start = rng.normal(size=(300, 5)).astype("f")

@@ -6,7 +6,7 @@ import pandas as pd
 from jaxtrip.core.numerics.sparse import ragged_indices
 
 _TEXTS_AT_ONCE = 1 << 16
-"""As Python's strings, they take five times the memory."""
+"""As Python's strings, they take far more memory."""
 
 
 def hash_rows(frame: pd.DataFrame) -> np.ndarray:

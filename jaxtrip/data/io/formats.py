@@ -75,7 +75,7 @@ def from_arrow(table: pa.Table, headers: Sequence[str]) -> RawTable:
     def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if not pa.types.is_dictionary(column.type):
             return column.cast(plain(column.type))
-        # Categories stay so, if pandas allows: spelled out, they take ten times the memory.
+        # Categories stay so, if pandas allows: spelled out, they take far more memory.
         values = plain(column.type.value_type)
         column = column.cast(pa.dictionary(pa.int32(), values))
         lists = [chunk.dictionary for chunk in column.chunks]

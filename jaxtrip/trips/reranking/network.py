@@ -69,7 +69,7 @@ def gather_inputs(
         features.append(_scaled_log(of_model))
         features.append((item_stays[items] == 0)[..., None])
         features.append(jnp.pad(counted.traveller_features, padding))
-    # On a CPU, joining them along their short last axis takes five times as long.
+    # On a CPU, joining them along their short last axis is much slower.
     joined = jax.lax.optimization_barrier(jnp.vstack([jnp.moveaxis(x, -1, 0) for x in features]))
     return RerankerInputs(items, of_candidates, jnp.moveaxis(joined, 0, -1))
 
