@@ -139,7 +139,7 @@ def test_an_accelerators_plan_takes_the_same_steps(dataset, softmax):
     [
         (1, None, ("float32", 1)),
         (10**6, [4, 3.9, 5, 5], ("float32", 1)),
-        (10**6, [4, 4, 3, 2], ("bfloat16", 3)),
+        (10**6, [4, 4, 3, 2], ("bfloat16", 2)),
     ],
     ids=["too short to time", "no clear winner", "a clear winner"],
 )

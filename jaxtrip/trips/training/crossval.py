@@ -144,9 +144,8 @@ class CrossValidator:
         """Starts on the first `count` of each fold's batches, as the grid has stacked them."""
         programs, done = self._programs[batches.current.shape[-2:]], 0
         while done < count:
-            steps = (
-                None if None in programs else max(n for n in programs if n and done + n <= count)
-            )
+            fitting = [steps for steps in programs if steps and done + steps <= count]
+            steps = max(fitting, default=None)
             done += steps or count
             shared = self._stays, self._numbers[done]
             self._state = programs[steps](self._state, (self._constants, batches), shared)

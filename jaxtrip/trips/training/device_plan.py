@@ -32,7 +32,7 @@ _LARGE_CATALOGUE = 4096
 _LONG_OPERATIONS = 3e12
 """About 15 seconds of one fold on two cores, where the timing takes two."""
 _LONG_ACCELERATOR_OPERATIONS, _STEPS_WORTH_UNROLLING = 1e14, 20_000
-_LARGER_BLOCKS, _BLOCKS_TIMED = 3, 2
+_LARGER_BLOCKS, _BLOCKS_TIMED = 2, 3
 _HOPPER, _FUSED_WIDTHS = "9.0", (64, 128)
 """The fused kernel uses that generation's instructions, and keeps its sums in registers."""
 
