@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 TEXT = (
-    pd.StringDtype("pyarrow_numpy")  # type: ignore[arg-type]
+    pd.StringDtype("pyarrow_numpy")  # type: ignore[call-overload]
     if pd.__version__.startswith("2.2.")
     else pd.StringDtype("pyarrow", np.nan)
 )
