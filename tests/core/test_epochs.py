@@ -1,4 +1,4 @@
-import threading
+import time
 
 import pytest
 
@@ -30,19 +30,27 @@ def test_saves_take_a_tenth_of_the_time_but_come_every_half_minute(clock, save_s
     assert saved == expected
 
 
-def test_ctrl_c_saves_the_latest_epoch_after_the_one_under_way(clock):
-    saved, is_free = [], threading.Event()
+def test_the_second_epoch_waits_for_the_first_save_and_ctrl_c_saves_the_latest(clock):
+    def slow_save():
+        time.sleep(0.1)
+        clock[0] += 1
+        saved.append(1)
+
+    saved = []
     with pytest.raises(KeyboardInterrupt), BackgroundSaver() as saver:
-        saver(lambda: is_free.wait() and saved.append(1))
+        saver(slow_save)
         for epoch in (2, 3):
             saver(lambda epoch=epoch: saved.append(epoch))
-        is_free.set()
+            assert saved == [1]
         raise KeyboardInterrupt
     assert saved == [1, 3]
 
 
 def test_a_save_that_fails_stops_the_run_at_the_next_epoch(clock):
     with pytest.raises(ZeroDivisionError), BackgroundSaver() as saver:
+        for _ in range(2):
+            saver(lambda: None)
+            saver._under_way.result()
         saver(lambda: 1 / 0)
         saver._under_way.exception()
         saver(lambda: None)

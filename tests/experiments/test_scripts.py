@@ -61,7 +61,7 @@ def test_it_answers_help_with_its_question_and_flags(helps, script):
         pytest.skip(f"{NEEDS[script]} is not installed")
     question = SCRIPTS[script].read_text("utf-8").splitlines()[0].strip('"')
     assert helps[script].startswith(question)
-    if ".benchmarks." not in script:
+    if script.split(".")[1] not in ("benchmarks", "gpu"):
         assert "--data:" in helps[script]
         assert "--output:" in helps[script]
 

@@ -3,7 +3,6 @@ import json
 import os
 import shutil
 import subprocess
-import time
 
 import jax
 import numpy as np
@@ -109,9 +108,7 @@ def test_a_killed_run_resumes_to_the_same_result(folder, tmp_path):
     with subprocess.Popen(
         command(*arguments, killed), env=environment, stderr=subprocess.PIPE, text=True
     ) as process:
-        while not (tmp_path / "killed/folds/3/epoch-1").exists():
-            assert process.poll() is None
-            time.sleep(0.002)
+        assert any("epoch 3/12" in line for line in process.stderr)
         process.kill()
     resumed = run_on_one_device(*arguments, killed).stderr
     assert "resuming from epoch" in resumed

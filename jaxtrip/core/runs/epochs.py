@@ -36,11 +36,13 @@ class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
         # Slow imports hold the interpreter, so they had better overlap compiling than training.
         self._under_way = self._thread.submit(_import_writers)
         self._unsaved: Callable[[], None] | None = None
-        self._due = 0.0
+        self._due, self._epochs = 0.0, 0
 
     def __call__(self, save: Callable[[], None]) -> bool:
         """Takes an epoch's `save`, which must not read arrays that the next epoch changes."""
-        self._unsaved = save
+        self._unsaved, self._epochs = save, self._epochs + 1
+        if self._epochs == 2:  # From its second line on, a run has an epoch to resume from.
+            self._under_way.result()
         if time.monotonic() >= self._due:
             self._under_way.result()
             self._unsaved, self._due = None, time.monotonic() + SECONDS_BETWEEN_SAVES
