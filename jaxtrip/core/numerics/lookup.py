@@ -18,6 +18,11 @@ _SMALL_TABLE = 512
 _GREATEST_SUM, _LEAST_UNIT = 2.0**30, 1e-30
 
 
+def first_places(rows: Int[Array, " place"], table_size: int) -> Int[Array, " place"]:
+    """For each place, the first that holds the same row. `jnp.unique` would sort them."""
+    return jnp.full(table_size, len(rows)).at[rows].min(jnp.arange(len(rows)))[rows]
+
+
 def add_rows(table: Array, rows: Array, values: Array, for_accelerator: bool) -> Array:
     """table.at[rows].add(values). For an accelerator, each row is summed in a unit of its own."""
     if not for_accelerator:
@@ -25,10 +30,9 @@ def add_rows(table: Array, rows: Array, values: Array, for_accelerator: bool) ->
     rows, values, count = rows.ravel(), values.reshape(rows.size, -1), rows.size
     places, sizes = jnp.arange(count), jnp.abs(values).max(axis=1)
     # A row's first place takes the sum of all its places. The others go past the table's end.
-    firsts = jnp.full(len(table), count).at[rows].min(places)[rows]
-    bounds = jnp.zeros(count).at[firsts].max(sizes) * jnp.bincount(
-        firsts, 1 * (sizes > 0), length=count
-    )
+    firsts = first_places(rows, len(table))
+    terms = jnp.bincount(firsts, 1 * (sizes > 0), length=count)
+    bounds = jnp.zeros(count).at[firsts].max(sizes) * terms
     units = jnp.maximum(bounds / _GREATEST_SUM, _LEAST_UNIT)[:, None]
     in_units = jnp.round(values / units[firsts]).astype(jnp.int32)
     sums = units * jnp.zeros_like(in_units).at[firsts].add(in_units)

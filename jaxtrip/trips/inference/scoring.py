@@ -63,7 +63,8 @@ class Scorer:
 
     def __init__(self, models: Sequence[FoldModel]) -> None:
         """It works on the device that holds the first model's params, or else the default one."""
-        self._device = jax.device_put(models[0].weights.params[ITEM]).device
+        table = models[0].weights.params[ITEM]
+        self._device = (table if isinstance(table, jax.Array) else jax.device_put(0)).device
         self._models = [m._replace(weights=jax.device_put(m.weights, self._device)) for m in models]
         self._decoders = [Decoder.of(model) for model in self._models]
         self._is_accelerated = is_accelerator(self._device)

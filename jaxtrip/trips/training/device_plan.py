@@ -80,12 +80,12 @@ def choose_plan(model: ManyToManyRNN, shapes: Sequence[BatchShape], device: jax.
     if len(plans) == 1 or not is_long(model, shapes, device):
         return plans[0]
     queries, width, block = shapes[0].scored, model.config.width, plans[0].block_items
-    items = _BLOCKS_TIMED * _LARGER_BLOCKS * block
+    vectors = _random_vectors(queries, _BLOCKS_TIMED * _LARGER_BLOCKS * block, width)
     names = [f"{plan.dtype}, {plan.decoder}, {plan.block_items // block}" for plan in plans]
 
     def prepare(index: int) -> Callable[[], object] | None:
         prepare_plan = _checked_fused_pass if plans[index].decoder == "fused" else _decoder_pass
-        return prepare_plan(plans[index], _random_vectors(queries, items, width), device)
+        return prepare_plan(plans[index], vectors, device)
 
     question = f"decoder of 2^{round(np.log2(queries))} queries, {width} wide"
     with phase("timing this device"):

@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxtrip.core.numerics import row_adamw
+from jaxtrip.core.numerics.lookup import first_places
 from jaxtrip.core.numerics.plan import BATCH_AXIS
 from jaxtrip.core.numerics.products import padded
 from jaxtrip.core.numerics.row_adamw import RowAdamState
@@ -199,10 +200,8 @@ def _renumber_cities(
     inputs = examples.codes[..., 0]
     parts = jnp.array([UNKNOWN]), inputs.ravel(), examples.targets, negatives
     cities = jnp.concatenate(parts)
-    # Each city's first place stands for it. `jnp.unique` would sort, which is slow on a CPU.
-    places = jnp.arange(len(cities))
-    firsts = jnp.full(catalogue, len(cities)).at[cities].min(places)[cities]
-    indices = (jnp.cumsum(firsts == places) - 1)[firsts]
+    firsts = first_places(cities, catalogue)
+    indices = (jnp.cumsum(firsts == jnp.arange(len(cities))) - 1)[firsts]
     # Spare places get distinct rows past the table's end.
     touched = (catalogue + jnp.arange(min(len(cities), catalogue))).at[indices].min(cities)
     _, new_inputs, targets, negatives = jnp.split(indices, np.cumsum([len(p) for p in parts[:-1]]))

@@ -139,10 +139,8 @@ def _enriched_vectors(
 ) -> np.ndarray:
     from jaxtrip.hotels.methods.hotel2vec.network import enrich
 
-    chunks = []
+    compiled, chunks = repeatable_jit(enrich), []
     for start in range(0, len(clicks), _HOTELS_PER_CHUNK):
         rows = slice(start, start + _HOTELS_PER_CHUNK)
-        chunks.append(
-            repeatable_jit(enrich)(kernels._asdict(), clicks[rows], attributes.select(rows))
-        )
+        chunks.append(compiled(kernels._asdict(), clicks[rows], attributes.select(rows)))
     return np.concatenate(chunks)
