@@ -9,12 +9,16 @@ from pathlib import Path
 import jaxtrip
 from jaxtrip import hotels
 from jaxtrip.core.numerics.metrics import Scores
+from jaxtrip.core.numerics.paired import Difference
 from jaxtrip.core.settings import Settings
 from jaxtrip.data.inspection import Inspection
 from jaxtrip.data.synthetic.bookings import Generated
 from jaxtrip.reporting.page import write_report
+from jaxtrip.trips.comparison import Comparison
 from jaxtrip.trips.evaluation.report import TripReport
 from jaxtrip.trips.inference.answering import NextItems
+from jaxtrip.trips.inference.explaining import Explanation
+from jaxtrip.trips.training.stopping import EpochScores
 
 SETUP = """\
 import pandas as pd
@@ -54,7 +58,11 @@ SECTIONS = {
     "Hotels": exported(hotels, "hotels"),
     "Reports": {"jaxtrip.reporting.page.write_report": write_report},
     "Results": {
-        result.__name__: result for result in (TripReport, Scores, NextItems, Inspection, Generated)
+        result.__name__: result
+        for result in (
+            *(TripReport, Scores, Comparison, Difference, EpochScores),
+            *(NextItems, Explanation, Inspection, Generated),
+        )
     },
 }
 

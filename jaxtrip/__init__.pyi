@@ -6,6 +6,7 @@ from .data.io.options import date_order as date_order
 from .data.io.options import reading as reading
 from .data.schema import Columns as Columns
 from .data.synthetic.bookings import generate as generate
+from .trips.comparison import compare as compare
 from .trips.config import Config as Config
 from .trips.recommender import Recommender as Recommender
 from .trips.submission import as_submission as as_submission

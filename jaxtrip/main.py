@@ -15,7 +15,7 @@ from jaxtrip.cli.commands import COMMANDS
 from jaxtrip.core.errors import JaxtripError, is_out_of_device_memory
 from jaxtrip.data.io.options import ReadOptions
 
-_TABLE_FLAGS = {"data", "events", "catalog", "predictions", "names"}
+_TABLE_FLAGS = {"data", "events", "catalog", "predictions", "names", "places"}
 _SIGPIPE = 13
 
 

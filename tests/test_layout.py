@@ -25,11 +25,11 @@ LAYERS = {
         "submission",
         "evaluation",
         "recommender",
-        "training",
+        "comparison training",
     ],
     "jaxtrip.hotels": [
         "config",
-        "demo export reader",
+        "demo reader",
         "inspection",
         "model",
         "training",

@@ -2,27 +2,36 @@
 
 from types import ModuleType
 
-from jaxtrip.cli import evaluate, inspect, predict, report, score, serve, synth, train
-from jaxtrip.cli.hotels import (
-    add,
-    complete,
-    export,
-    fit,
-    listing,
-    rank,
-    recommend,
-    rules,
-    search,
-    similar,
-)
+from jaxtrip.cli import report, serve
+from jaxtrip.cli.hotels import add, complete, fit, listing, rank, recommend, rules, search
 from jaxtrip.cli.hotels import evaluate as evaluate_hotels
+from jaxtrip.cli.hotels import export as export_hotels
 from jaxtrip.cli.hotels import inspect as inspect_hotels
+from jaxtrip.cli.hotels import similar as similar_hotels
+from jaxtrip.cli.trips import (
+    compare,
+    evaluate,
+    explain,
+    export,
+    inspect,
+    plan,
+    predict,
+    score,
+    similar,
+    synth,
+    train,
+)
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train,
     "inspect": inspect,
     "predict": predict,
+    "plan": plan,
+    "explain": explain,
+    "similar": similar,
+    "export": export,
     "evaluate": evaluate,
+    "compare": compare,
     "score": score,
     "synth": synth,
     "report": report,
@@ -31,9 +40,9 @@ COMMANDS: dict[str, ModuleType] = {
     "hotels inspect": inspect_hotels,
     "hotels recommend": recommend,
     "hotels rank": rank,
-    "hotels similar": similar,
+    "hotels similar": similar_hotels,
     "hotels evaluate": evaluate_hotels,
-    "hotels export": export,
+    "hotels export": export_hotels,
     "hotels add": add,
     "hotels list": listing,
     "hotels search": search,

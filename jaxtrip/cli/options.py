@@ -19,6 +19,7 @@ _DEFINERS: dict[type, Callable[..., object]] = {
     tuple: flags.DEFINE_list,
 }
 _GROUP_PREFIX = "group: "
+VECTOR_FORMATS = "A table such as .parquet, or word2vec's text (.txt, .vec, .w2v) or binary (.bin)."
 
 
 class _PathParser(flags.ArgumentParser):
@@ -52,6 +53,14 @@ def define_k(values: flags.FlagValues, default: int) -> None:
 def define_json(values: flags.FlagValues) -> None:
     """--json, which `show` obeys."""
     flags.DEFINE_bool("json", False, "Print the figures as JSON.", flag_values=values)
+
+
+def define_rules(values: flags.FlagValues, columns: str) -> None:
+    """--where, over what `columns` names, and --candidates."""
+    where = f'A condition on {columns}, such as "latitude>30". Repeat it for several.'
+    flags.DEFINE_multi_string("where", [], where, values, **in_group("rules"))
+    candidates = "A table of the only ids to give. With a column of sessions, a list for each."
+    flags.DEFINE(_PathParser(), "candidates", None, candidates, values, **in_group("rules"))
 
 
 def define_config(
@@ -101,6 +110,12 @@ def reading_flags(values: flags.FlagValues) -> list[str]:
 def show(values: flags.FlagValues, figures: Mapping[str, object], text: object) -> None:
     """Prints a command's result: the `figures` with --json, and otherwise the `text`."""
     print(json.dumps(figures, indent=2) if values.json else printable(str(text)))
+
+
+def show_export(values: flags.FlagValues, count: int) -> None:
+    """Says that so many vectors went to the --output."""
+    figures = {"output": str(values.output), "vectors": count}
+    show(values, figures, f"Wrote {count:,} vectors to {values.output}.")
 
 
 def printable(text: str) -> str:

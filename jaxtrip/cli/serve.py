@@ -2,8 +2,8 @@
 
 from absl import flags
 
-import jaxtrip
 from jaxtrip.cli import options
+from jaxtrip.cli.trips import shared
 from jaxtrip.core.extras import requires_extra
 
 
@@ -14,6 +14,9 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_paths(values, "hotels", hotels, required=False)
     options.define_path(values, "names", "A table of the cities' id and name.", required=False)
     options.define_path(values, "hotel_names", "And one of the hotels'.", required=False)
+    shared.define_places(values)
+    watch = "Swap in the models whenever they, or the links to them, have changed."
+    flags.DEFINE_bool("watch", False, watch, values)
     flags.DEFINE_integer("port", 8000, "0 takes any free one.", 0, 65_535, values)
     host = "The address to listen on. The server has no login: anyone who reaches it is answered."
     flags.DEFINE_string("host", "127.0.0.1", host, values)
@@ -23,17 +26,18 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     with requires_extra("serve", "serving"):
         from jaxtrip.serving import demo, server
-        from jaxtrip.serving.app import create_app
-    from jaxtrip.data.names import read_names
+        from jaxtrip.serving.swapping import ModelPaths, SwappableApp
 
+    if values.places and not values.workdir:
+        raise flags.Error("--places needs --workdir")
+    if values.watch and not (values.workdir or values.hotels):
+        raise flags.Error("--watch needs --workdir or --hotels")
     with server.bound(values.host, values.port) as socket:
-        if values.workdir or values.hotels:
-            app = create_app(
-                jaxtrip.Recommender(*values.workdir) if values.workdir else None,
-                [jaxtrip.hotels.load(workdir) for workdir in values.hotels],
-                read_names(values.names),
-                read_names(values.hotel_names),
-            )
-        else:
-            app = demo.app()
+        if not (values.workdir or values.hotels):
+            server.run(demo.app(), socket, values.allowed_hosts)
+            return
+        tables = values.places, values.names, values.hotel_names
+        app = SwappableApp(ModelPaths(values.workdir, values.hotels, *tables))
+        if values.watch:
+            app.watch()
         server.run(app, socket, values.allowed_hosts)

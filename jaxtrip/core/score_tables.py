@@ -1,7 +1,10 @@
-"""Scores as lines of text and as JSON, for the reports of trips and hotels."""
+"""Scores as lines of text, as JSON and as a notebook's tables, for trips and hotels."""
 
 import dataclasses
+import html
 from collections.abc import Mapping
+
+import pandas as pd
 
 from jaxtrip.core.numerics.metrics import Scores
 
@@ -49,3 +52,23 @@ def scores_as_json(scores: Scores | None) -> Json:
         nulls = dict.fromkeys(field.name for field in dataclasses.fields(Scores))
         return {**nulls, "targets": 0, "hit_rate": None}
     return {**dataclasses.asdict(scores), "hit_rate": scores.accuracy}
+
+
+def scores_as_frame(scores: Mapping[str, Scores]) -> pd.DataFrame:
+    """A row for each of `scores`."""
+    rows = {
+        name: vars(row) | {"interval": "{:.4f} to {:.4f}".format(*row.interval)}
+        for name, row in scores.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename(columns={"interval": "95% interval"})
+
+
+def as_html(*parts: str | pd.DataFrame) -> str:
+    """Paragraphs and tables, for a `_repr_html_`. Users' text stays text."""
+    return "\n".join(
+        f"<p>{html.escape(part)}</p>"
+        if isinstance(part, str)
+        else part.to_html(float_format="{:.4f}".format, na_rep="", max_rows=100)
+        for part in parts
+        if len(part)
+    )

@@ -2,6 +2,7 @@
 
 import bisect
 import difflib
+import heapq
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ _LAST_CHARACTER = "\U0010ffff"
 
 def normalize_text(text: str) -> str:
     """The words of `text` in lower case, without accents or punctuation."""
+    if text.isascii():
+        return " ".join(re.findall(r"[a-z0-9]+", text.lower()))
     letters = unicodedata.normalize("NFKD", text).casefold().translate(_WITHOUT_DECOMPOSITION)
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return " ".join(re.findall(r"[^\W_]+", plain))
@@ -34,7 +37,10 @@ def find_name(wanted: str, names: Sequence[str], kind: str) -> int:
     if normalized.count(query) == 1:
         return normalized.index(query)
     nearest = [name for name in normalized if query and query in name]
-    nearest += difflib.get_close_matches(query, normalized, cutoff=0.3)
+    # difflib is slow, so it gets only the names that have the most pairs of letters in common.
+    pairs = {query[n : n + 2] for n in range(min(len(query), 20))}
+    close = heapq.nlargest(200, normalized, lambda name: sum(pair in name for pair in pairs))
+    nearest += difflib.get_close_matches(query[:60], close, cutoff=0.3)
     distinct = list(dict.fromkeys(nearest or normalized))
     suggestions = [repr(names[normalized.index(name)]) for name in distinct[:3]]
     hint = f"the nearest are {', '.join(suggestions)}" if suggestions else "the model has none"

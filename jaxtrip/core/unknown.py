@@ -52,11 +52,11 @@ def count_sessions_without_item(items: GivenColumn, sessions: np.ndarray) -> dic
     return {WITHOUT_KNOWN_ITEM: count} if count else {}
 
 
-def require_known_item(name: str, items: GivenColumn) -> None:
+def require_known_item(name: str, items: GivenColumn, of: str = "this table") -> None:
     """Stops if items are given and none is known, since every answer would be the same."""
     if items.cells.notna().any() and not items.is_known.any():
         raise JaxtripError(
-            f"the model knows no {name} of this table, {_example(items)}. Ids must be spelled as "
+            f"the model knows no {name} of {of}, {_example(items)}. Ids must be spelled as "
             "in training: were leading zeros or letter case lost?"
         )
 

@@ -10,6 +10,7 @@ challenge.py    the files in a folder of the Booking.com challenge
 recognition/    which rows of a table a run was trained on
 events.py       hotel events. `event_logs.py` reads them, with `actions.py`
 catalog.py      what is known of hotels; `places.py` reads the same of the places of trips
+rules/          business rules: which items a list may hold
 names.py        items' names, to show in place of ids
 inspection.py   how a table was read, for `jaxtrip inspect`
 synthetic/      generated data

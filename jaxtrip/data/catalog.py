@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse import csr_array
 from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import count_pairs, ragged_indices
-from jaxtrip.data.io.cells import category_column, id_column, number_column
+from jaxtrip.data.io.cells import category_column, distinct_values, id_column, number_column
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.lists import list_column
 from jaxtrip.data.io.options import Conventions
@@ -33,6 +34,8 @@ _NUMBERS = {
     "stars": ("stars", "star_rating"),
     "rating": ("rating", "review_scores_rating"),
 }
+_CODE = re.compile(r"(^|_)(id|code|key|zip|postcode)$")
+"""A header whose numbers are labels, and no amounts."""
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "price": (0, np.inf)}
 
 
@@ -118,6 +121,27 @@ def read_catalog(
     reading = ReadReport.of(table, {**roles, "for the rules": further} if further else roles)
     frame = frame.set_axis(pd.Index(ids, dtype=TEXT)).iloc[rows]
     return Catalog(frame, amenities[rows], names, table.select(rows), reading)
+
+
+def holds_amounts(header: str, texts: pd.Series) -> bool:
+    """Whether a column's distinct, filled cells are numbers, and not labels such as 007."""
+    is_number = texts.str.fullmatch(r"[-+\p{Sc} ]*\d[\d.,' e+-]*[\p{Sc}% ]*").mean() > 0.9
+    return is_number and not texts.str.match(r"(0\d|\d+-\d)").any() and not _CODE.search(header)
+
+
+def every_column(table: Table, id_header: str) -> pd.DataFrame:
+    """As numbers or as text, row for row. One that is neither, such as of lists, is left out."""
+    columns, headers = {}, table.frame.columns
+    for name in headers.drop_duplicates(keep=False).drop([id_header, ""], errors="ignore"):
+        with contextlib.suppress(JaxtripError):
+            texts = distinct_values(table, name)[1]
+            is_coordinate = any(name in names for names in COORDINATES.values())
+            with contextlib.suppress(JaxtripError):
+                if holds_amounts(name, texts[texts != ""]):
+                    columns[name] = number_column(table, name, small=is_coordinate)
+                    continue
+            columns[name] = category_column(table, name).astype(TEXT)
+    return pd.DataFrame(columns, pd.RangeIndex(len(table.frame)))
 
 
 def distinct_rows(table: Table, column: str, ids: pd.Series, facts: pd.DataFrame) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.score_tables import as_html
 from jaxtrip.data import challenge
 from jaxtrip.data.io.tables import Source, Table
 from jaxtrip.data.io.times import time_column
@@ -83,11 +84,22 @@ class Inspection:
         }
 
     def __repr__(self) -> str:
+        lines = [f"{name:<11}{fact}" for name, fact in self._facts().items()]
+        head = self.head.astype(object).fillna("").to_string(index=False, max_colwidth=30)
+        return "\n".join([*self._readings(), "", *lines, "", head])
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._readings(), pd.Series(self._facts()).to_frame(""), self.head)
+
+    def _readings(self) -> list[str]:
+        return "\n".join(map(str, filter(None, [self.reading, self.catalog_reading]))).split("\n")
+
+    def _facts(self) -> dict[str, str]:
         counts = {"rows": self.rows, "sessions": self.sessions, "items": self.items}
         if self.markets is not None:
             counts["markets"] = self.markets
         lengths = "{shortest:,} to {longest:,} rows, median {median:g}; of one row {single:,}"
-        facts = {
+        return {
             "kept": _counted(counts),
             "times": f"{self.first} to {self.last}" if self.first else "none",
             "lengths": lengths.format(**self.lengths),
@@ -95,10 +107,6 @@ class Inspection:
             "set aside": _counted(self.reading.set_aside),
             **{name: _counted(counts) for name, counts in self.details.items()},
         }
-        lines = [f"{name:<11}{fact}" for name, fact in facts.items()]
-        head = self.head.astype(object).fillna("").to_string(index=False, max_colwidth=30)
-        readings = map(str, filter(None, [self.reading, self.catalog_reading]))
-        return "\n".join([*readings, "", *lines, "", head])
 
 
 def inspect(

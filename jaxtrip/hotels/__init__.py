@@ -5,7 +5,6 @@ imports only those above it:
 
     config.py       each method's settings
     demo.py         the generated tables that a demo runs on
-    export.py       vectors in other tools' formats
     reader.py       events and catalogues, as a method needs them and as its run first read them
     inspection.py   `inspect`, which shows that
     model/          the hotels known, their vectors, and vectors for those without clicks

@@ -10,19 +10,21 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
+from jaxtrip.core.numerics.hashing import hash_arrays
 from jaxtrip.core.numerics.topk import padded_sizes, top_k_padded
 from jaxtrip.core.progress import phase
 from jaxtrip.core.ranked_lists import check_k
 from jaxtrip.core.runs.outputs import check_output
+from jaxtrip.core.score_tables import as_html
 from jaxtrip.core.text import find_name
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.io.cells import read_id
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.io.vectors import write_vectors
 from jaxtrip.hotels import answers
 from jaxtrip.hotels.config import DEFAULT_K, MethodName
 from jaxtrip.hotels.evaluation.report import HotelReport
 from jaxtrip.hotels.evaluation.scores import evaluate
-from jaxtrip.hotels.export import write_vectors
 from jaxtrip.hotels.inference.new_hotels import with_new_hotels
 from jaxtrip.hotels.methods.concepts.fit import affinities, find_concept
 from jaxtrip.hotels.methods.queries.completion import Completer
@@ -60,6 +62,22 @@ class HotelRecommender:
 
     def __repr__(self) -> str:
         return f"<HotelRecommender of {self.config.name}, {len(self._inventory) - 1:,} hotels>"
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "version": self.version,
+            "method": self.config.name,
+            "hotels": f"{len(self._inventory) - 1:,}",
+            "markets": f"{len(self._inventory.markets) - 1:,}",
+            "workdir": str(self.workdir or "none"),
+        }
+        return as_html(pd.Series(facts).to_frame("HotelRecommender"))
+
+    @functools.cached_property
+    def version(self) -> str:
+        """A hash of the vectors that answer, by which to tell one fit from another."""
+        embedding = self._embedding
+        return hash_arrays([embedding.vectors, embedding.bias, self._inventory.market_of])
 
     @phase("recommending")
     def recommend(

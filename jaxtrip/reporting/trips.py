@@ -11,18 +11,15 @@ from jaxtrip.core.numerics.metrics import MISS
 from jaxtrip.core.settings import differences
 from jaxtrip.reporting import figures
 from jaxtrip.reporting.figures import Plot, banded
-from jaxtrip.trips.config import DEFAULT_K, Config
+from jaxtrip.trips.config import Config
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.workdir import Workdir
 
-_MEASURE = f"accuracy@{DEFAULT_K}"
 _EXAMPLES, _STAYS_SHOWN = 8, 6
 _LENGTH_BANDS = (2, 3, 4, 5, 6, 8, 10)
 _POPULARITY_BANDS = (0, 1, 3, 10, 30, 100, 1000)
-_PLACES = range(1, DEFAULT_K + 1)
-_LISTED = [f"listed_{place}" for place in _PLACES]
-_PROBABILITIES = [f"probability_{place}" for place in _PLACES]
+_LISTED, _PROBABILITIES = r"^listed_", r"^probability_"
 
 _HeldOutTables = Mapping[str, pd.DataFrame]
 """Each run's `held_out` table, by its title."""
@@ -33,6 +30,13 @@ def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str,
     for run in runs.values():
         if not run.finished_folds():
             raise JaxtripError(f"no fold in {run.path} has finished training")
+    k, *other_lengths = {run.config.k for run in runs.values()}
+    if other_lengths:
+        raise JaxtripError(
+            f"these runs were validated with k={k} and k={other_lengths[0]}, so they cannot share "
+            "a report. jaxtrip compare takes them"
+        )
+    measure = f"accuracy@{k}"
     ensembles = {title: Ensemble.of(run) for title, run in runs.items()}
     tables = {title: held_out(ensemble) for title, ensemble in ensembles.items()}
     names = {**next(iter(ensembles.values())).names(), **names}
@@ -40,16 +44,15 @@ def sections(runs: Mapping[str, Workdir], names: Mapping[str, str]) -> dict[str,
     catalogue = max(len(ensemble.vocabularies[ITEM].values) for ensemble in ensembles.values())
     return {
         "Runs": [_facts(ensembles)],
-        "Beside the baselines": _beside_baselines(tables),
-        "Learning curves": _learning_curves(runs),
+        "Beside the baselines": _beside_baselines(measure, tables),
+        "Learning curves": _learning_curves(measure, runs),
         "Where it is right": [
-            _by_group("By trip length, in stays.", "length", tables),
-            _by_group(
-                f"By popularity: the training stays of the right {item_column}.",
-                "popularity",
-                tables,
-            ),
-            _by_group("A return to a place of the same trip, or a new one.", "kind", tables),
+            _by_group(caption, measure, column, tables)
+            for column, caption in {
+                "length": "By trip length, in stays.",
+                "popularity": f"By popularity: the training stays of the right {item_column}.",
+                "kind": "A return to a place of the same trip, or a new one.",
+            }.items()
         ],
         "Calibration and coverage": [_calibration(tables), _coverage(tables, catalogue)],
         "Map of the embeddings": [_map(title, ensemble) for title, ensemble in ensembles.items()],
@@ -77,7 +80,7 @@ def _held_out_by(fold: int, ensemble: Ensemble) -> pd.DataFrame:
     last_items = items[np.append(later_starts, len(items)) - 1]
     training_stays = ensemble.count_tables([fold]).stays[last_items]
     kinds = ["return" if trip[-1] in trip[:-1] else "new" for trip in trips]
-    listed = {f"listed_{place}": scored[f"{run.schema.item}_{place}"] for place in _PLACES}
+    listed = {f"listed_{n}": scored[f"{run.schema.item}_{n}"] for n in range(1, run.config.k + 1)}
     return scored.filter(regex=r"^(rank_|probability_\d)").assign(
         **listed,
         answer=vocabulary.decode(last_items),
@@ -113,7 +116,7 @@ def _facts(ensembles: Mapping[str, Ensemble]) -> Plot:
     return Plot("Settings are shown where they differ from the paper's.", table=pd.DataFrame(rows))
 
 
-def _beside_baselines(tables: _HeldOutTables) -> list[Plot]:
+def _beside_baselines(measure: str, tables: _HeldOutTables) -> list[Plot]:
     models = {title: table["rank_model"].to_numpy() for title, table in tables.items()}
     for title, table in tables.items():
         if "rank_live" in table:
@@ -121,25 +124,25 @@ def _beside_baselines(tables: _HeldOutTables) -> list[Plot]:
     ranks = models | _baseline_ranks(_first(tables))
     return [
         figures.intervals(
-            "Each held-out trip's last stay, with 95% intervals.", _MEASURE, ranks, len(models)
+            "Each held-out trip's last stay, with 95% intervals.", measure, ranks, len(models)
         ),
         Plot(
             "Live is told nothing of the stay to predict. Baselines are the first run's.",
-            table=figures.score_table(_MEASURE, ranks),
+            table=figures.score_table(measure, ranks),
         ),
     ]
 
 
-def _learning_curves(runs: Mapping[str, Workdir]) -> list[Plot]:
+def _learning_curves(measure: str, runs: Mapping[str, Workdir]) -> list[Plot]:
     curves = {title: list(map(run.curve, run.finished_folds())) for title, run in runs.items()}
-    validation = f"Validation {_MEASURE}. A count prior joins in at the last epoch."
+    validation = f"Validation {measure}, before any reranker."
     return [
         figures.curves("Training loss, a line for each fold.", "loss", curves),
         figures.curves(validation, "accuracy", curves),
     ]
 
 
-def _by_group(caption: str, column: str, tables: _HeldOutTables) -> Plot:
+def _by_group(caption: str, measure: str, column: str, tables: _HeldOutTables) -> Plot:
     """Each run's accuracy by a column of groups, beside the first run's best baseline."""
     runs = {
         title: (pd.Categorical(table[column]), table["rank_model"].to_numpy())
@@ -148,21 +151,21 @@ def _by_group(caption: str, column: str, tables: _HeldOutTables) -> Plot:
     baselines = _baseline_ranks(_first(tables))
     best = max(baselines, key=lambda name: np.count_nonzero(baselines[name] != MISS))
     runs[best] = pd.Categorical(_first(tables)[column]), baselines[best]
-    return figures.by_group(caption, _MEASURE, runs)
+    return figures.by_group(caption, measure, runs)
 
 
 def _calibration(tables: _HeldOutTables) -> Plot:
     runs = {}
     for title, table in tables.items():
-        is_right = table[_LISTED].eq(table["answer"], axis=0)
-        runs[title] = table[_PROBABILITIES].to_numpy(float).ravel(), is_right.to_numpy().ravel()
+        is_right = table.filter(regex=_LISTED).eq(table["answer"], axis=0).to_numpy()
+        runs[title] = table.filter(regex=_PROBABILITIES).to_numpy(float).ravel(), is_right.ravel()
     return figures.calibration("On the diagonal, a probability means what it says.", runs)
 
 
 def _coverage(tables: _HeldOutTables, catalogue: int) -> Plot:
     # A list is padded with empty cells where the catalogue is shorter than it.
     items = {
-        title: pd.Series(table[_LISTED].to_numpy().ravel()).replace("", None)
+        title: pd.Series(table.filter(regex=_LISTED).to_numpy().ravel()).replace("", None)
         for title, table in tables.items()
     }
     items["the right answers"] = _first(tables)["answer"]
@@ -190,9 +193,10 @@ def _examples(title: str, table: pd.DataFrame, names: Mapping[str, str]) -> Plot
         so_far = [name_of(item) for item in trip["earlier"][-_STAYS_SHOWN:]]
         if len(trip["earlier"]) > _STAYS_SHOWN:
             so_far.insert(0, "…")
+        listed, probabilities = (trip.filter(regex=name) for name in (_LISTED, _PROBABILITIES))
         recommended = [
             f"{name_of(item)} ({float(probability):.0%})"
-            for item, probability in zip(trip[_LISTED], trip[_PROBABILITIES], strict=True)
+            for item, probability in zip(listed[:_STAYS_SHOWN], probabilities, strict=False)
             if item
         ]
         rows.append(

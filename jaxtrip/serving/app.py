@@ -4,7 +4,9 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
+import prometheus_client
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
@@ -12,16 +14,26 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 from pydantic_core import ErrorDetails
 
+from jaxtrip import __version__
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.progress import log, phase, warnings_only
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import hotel_routes, trip_routes
+from jaxtrip.serving.metrics import ServerMetrics, Timed
 from jaxtrip.trips.recommender import Recommender
 
 _PAGE = Path(__file__).parent / "page"
 _POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 _FAULTS_REPORTED = 10
 _NAME_CHARACTERS = 80
+
+
+class ServedModel(BaseModel):
+    """One of the models."""
+
+    kind: Literal["trips", "hotels"]
+    name: str = Field(description="That of its workdir.")
+    version: str = Field(description="A hash of its weights.")
 
 
 class Health(BaseModel):
@@ -32,6 +44,9 @@ class Health(BaseModel):
     item_column: str | None = Field(description="The column that a stay must have.")
     largest_k: int | None = Field(description="The longest list of next cities.")
     hotels: list[str] = Field(description="The method of each hotel model.")
+    models: list[ServedModel]
+    version: str = Field(description="Of jaxtrip.")
+    swap_error: str | None = Field(description="Why newer models were not swapped in, if so.")
 
 
 @phase("warming up")
@@ -41,6 +56,7 @@ def create_app(
     names: Mapping[str, str] | None = None,
     hotel_names: Mapping[str, str] | None = None,
     is_demo: bool = False,
+    metrics: ServerMetrics | None = None,
 ) -> FastAPI:
     """Makes the app and warms its models up, so that no request waits for a compilation.
 
@@ -50,14 +66,22 @@ def create_app(
         names: The cities' names, by id.
         hotel_names: The hotels' names, by id.
         is_demo: Whether the page should say that the data is generated.
+        metrics: Those of an earlier app, to go on counting in.
     """
     # FastAPI's docs pages load scripts from the network.
     app = FastAPI(title="jaxtrip", docs_url=None, redoc_url=None, lifespan=_quiet_while_serving)
     log.info("warming up")
+    metrics, served = metrics or ServerMetrics(), []
     if trips:
-        app.include_router(trip_routes.router(trips, names or {}))
+        app.include_router(trip_routes.router(trips, names or {}, metrics))
+        name = trips.workdir.path.resolve().name
+        served.append(ServedModel(kind="trips", name=name, version=trips.version))
     if hotels:
-        app.include_router(hotel_routes.router(hotels, hotel_names or {}))
+        app.include_router(hotel_routes.router(hotels, hotel_names or {}, metrics))
+    for model in hotels:
+        name = model.workdir.resolve().name if model.workdir else model.config.name
+        served.append(ServedModel(kind="hotels", name=name, version=model.version))
+    app.state.trips, app.state.models, app.state.swap_error = trips, served, None
 
     @app.get("/healthz")
     async def health() -> Health:
@@ -68,7 +92,16 @@ def create_app(
             item_column=trips.workdir.schema.item if trips else None,
             largest_k=trip_routes.largest_k(trips) if trips else None,
             hotels=[model.config.name for model in hotels],
+            models=served,
+            version=__version__,
+            swap_error=app.state.swap_error,
         )
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus() -> Response:
+        """Requests, their latency, and the share of unknown ids, in Prometheus's format."""
+        text = prometheus_client.generate_latest(metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
@@ -76,6 +109,7 @@ def create_app(
         return FileResponse(_PAGE / "index.html", headers=_POLICY)
 
     app.mount("/page", StaticFiles(directory=_PAGE))
+    app.add_middleware(Timed, metrics)
     app.add_exception_handler(RequestValidationError, _refuse)
     app.add_exception_handler(JaxtripError, _refuse)
     return app

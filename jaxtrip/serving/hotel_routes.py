@@ -20,6 +20,7 @@ from jaxtrip.hotels.config import DEFAULT_K
 from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.serving import limits
+from jaxtrip.serving.metrics import ServerMetrics
 from jaxtrip.trips.inference.answering import PRECOMPILED_K
 
 _Purpose = Literal["clicks", "concepts", "queries"]
@@ -47,7 +48,9 @@ class Results(BaseModel):
     unknown: list[str] = Field([], description="Hotels and markets that the model does not know.")
 
 
-def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIRouter:
+def router(
+    models: Sequence[HotelRecommender], names: Mapping[str, str], metrics: ServerMetrics
+) -> APIRouter:
     """Warms the models up, and returns their routes. `names` are the hotels', by id."""
     routes = APIRouter(prefix="/v1/hotels", route_class=limits.LimitedRoute)
     by_purpose = _by_purpose(models)
@@ -73,6 +76,7 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
     ) -> Results:
         """The hotels most like one. One that is unknown, or has no vector, gets the popular."""
         model = model_of("clicks")
+        metrics.count_ids("hotels", 1, int(not model.knows([hotel])[0]))
         try:
             return reply(model.similar(hotel, k, everywhere).assign(basis="model"))
         except JaxtripError:
@@ -104,6 +108,7 @@ def router(models: Sequence[HotelRecommender], names: Mapping[str, str]) -> APIR
         given = [*by_role["(item)"].dropna(), *candidates]
         ids = list(filter(None, (read_id(hotel, known["item"]) for hotel in given)))
         unknown = list(itertools.compress(ids, ~model.knows(ids)))
+        metrics.count_ids("hotels", len(ids), len(unknown))
         unknown += [name for name in by_role["(market)"].dropna() if name not in known["market"]]
         with _blaming("events"):
             if session.candidates is None:

@@ -20,6 +20,9 @@ STAYS = MAX_CONTEXT
 """Of a trip, and likewise the events of a session."""
 HISTORY = 5000
 CANDIDATES = 1000
+TRIPS = 256
+"""Of one request for the next cities."""
+PLAN_STEPS, PLAN_K, PLAN_BEAM = 10, 32, 64
 COLUMNS = 200
 """Of one stay or event, and of all those of a request together."""
 CHARACTERS = 1000
@@ -59,6 +62,11 @@ Record = Annotated[
 ]
 Records = Annotated[list[Record], Field(max_length=STAYS), AfterValidator(_checked_records)]
 History = Annotated[list[Record], Field(max_length=HISTORY), AfterValidator(_checked_records)]
+Ids = Annotated[list[Id], Field(max_length=CANDIDATES)]
+Conditions = Annotated[
+    list[Annotated[str, BeforeValidator(_checked_cell)]],
+    BeforeValidator(lambda where: [where] if isinstance(where, str) else where),
+]
 BodyK = Annotated[int, Field(ge=1, le=PRECOMPILED_K, strict=True)]
 QueryK = Annotated[int, Query(ge=1, le=PRECOMPILED_K)]
 Words = Annotated[str, Query(max_length=200)]

@@ -7,8 +7,8 @@ import socket
 from collections.abc import Sequence
 
 import uvicorn
-from fastapi import FastAPI
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from jaxtrip.core.errors import JaxtripError
@@ -59,13 +59,13 @@ def bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(app: FastAPI, listener: socket.socket, allowed_hosts: Sequence[str] = ()) -> None:
+def run(app: ASGIApp, listener: socket.socket, allowed_hosts: Sequence[str] = ()) -> None:
     """Serves until interrupted. On loopback, it refuses any Host but itself and `allowed_hosts`."""
     address, port = listener.getsockname()[:2]
     host = f"[{address}]" if ":" in address else address
     if ipaddress.ip_address(address).is_loopback:
         # Otherwise any web page could reach it, by pointing its domain name at this address.
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost", *allowed_hosts])
+        app = TrustedHostMiddleware(app, [host, "localhost", *allowed_hosts])
     log.info("serving on http://%s:%d", host, port)
     config = uvicorn.Config(
         app,

@@ -7,9 +7,10 @@ The paper's model is `model/network.py`. Each part below imports only those abov
     model/          the Flax modules and their loss
     reranking/      counts, and the small network that reweighs the model's probabilities by them
     workdir.py      a run on disk
-    inference/      top-k lists from one model or an ensemble
+    inference/      top-k lists, plans and explanations, from one model or an ensemble
     submission.py   the challenge's file format and its score
     evaluation/     which targets are scored, the baselines, and the report
     recommender.py  `Recommender`, which answers in the user's ids
+    comparison.py   two runs on the same targets
     training/       the step, the folds and `train`
 """

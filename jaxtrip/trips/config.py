@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
+from jaxtrip.core.ranked_lists import MAX_K
 from jaxtrip.core.settings import (
     Settings,
     document_settings,
@@ -18,7 +19,9 @@ from jaxtrip.core.settings import (
 
 FOLDS = 10
 DEFAULT_K = 4
-"""The default length of a list. Epochs are chosen, and folds are scored, at this length too."""
+"""The default length of a list."""
+DEFAULT_STEPS, MAX_STEPS, DEFAULT_BEAM = 3, 20, 32
+"""Of a plan: its stops, and how many beginnings its search keeps."""
 MAX_CONTEXT = 256
 """The most earlier stays that a prediction looks at."""
 _TARGETS_PER_STEP = 5000
@@ -143,7 +146,10 @@ class Config(Settings):
     weight_decay: float = _regulariser(0.01, "AdamW's weight decay.", at_least=0)
 
     epochs: int | None = _optimiser(
-        50, "Passes over the training trips.", at_least=1, at_most=100_000
+        50,
+        "Passes over the training trips. With more, a trained workdir goes on.",
+        at_least=1,
+        at_most=100_000,
     )
     batch_size: int | None = _optimiser(
         None, "Trips per step, on average: 256, or fewer on less data.", at_least=1, at_most=65_536
@@ -165,6 +171,15 @@ class Config(Settings):
         None,
         "Validate on ten random folds, or on the latest tenth of the trips, as fold 0. It is by "
         "time where there are users and times, unless other folds are asked for.",
+    )
+    k: int = _validation(
+        DEFAULT_K, "The length of the lists that are validated.", at_least=1, at_most=MAX_K
+    )
+    patience: int | None = _validation(
+        None,
+        "A fold ends after so many epochs without a better validation score, and keeps its best "
+        "epoch. With 0 it runs them all.",
+        at_least=0,
     )
     refit_lone_fold: bool = _validation(False, "After a single fold, refit unless told --norefit.")
     refit_epochs: int = _validation(
@@ -276,4 +291,4 @@ def training_sizes(config: Config) -> TrainingSizes:
 
 def keeps_last_epoch(config: Config) -> bool:
     """An annealed run ends at its best, and a reranker is fitted once, on the last weights."""
-    return config.schedule == "one_cycle" or config.count_prior
+    return (config.schedule == "one_cycle" or config.count_prior) and not config.patience

@@ -39,7 +39,8 @@ def as_submission(recommendations: pd.DataFrame) -> pd.DataFrame:
         recommendations: The result of `Recommender.recommend`.
 
     Returns:
-        The trip's id and its k cities, under the names that the data has for them.
+        The trip's id and its k cities, under the names that the data has for them. A list that
+        the rules left short ends in blanks.
 
     Example:
         >>> list(jaxtrip.as_submission(model.recommend(world.test, k=2)).columns)
@@ -47,7 +48,14 @@ def as_submission(recommendations: pd.DataFrame) -> pd.DataFrame:
     """
     if not _is_recommendations(recommendations):
         raise JaxtripError("as_submission takes the frame that Recommender.recommend returns")
-    return to_wide(recommendations, recommendations.columns[2], recommendations["rank"].max())
+    trip, _, item, _ = recommendations.columns
+    if not recommendations.attrs.get("short_lists"):
+        return to_wide(recommendations, item, recommendations["rank"].max())
+    # Blanks would turn whole numbers into floats.
+    table = recommendations.astype({item: "Int64"} if recommendations[item].dtype == int else {})
+    wide = to_wide(table, item, table.attrs["k"]).set_index(trip)
+    trips = pd.Index([*wide.index, *table.attrs["empty_lists"]], name=trip)
+    return wide.reindex(trips.sort_values(key=lambda ids: ids.astype(TEXT))).reset_index()
 
 
 def score(predictions: Source, truth: Source) -> SubmissionScores:

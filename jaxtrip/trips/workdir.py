@@ -5,8 +5,11 @@ import dataclasses
 import hashlib
 import io
 import json
+import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,7 +43,9 @@ from jaxtrip.trips.reranking.pruned import PrunedCounts
 _VOCABULARIES, _STAY_TABLE, _TRACE = "vocabularies.json", "routes.npz", "trace.npz"
 _PLACES, _FORMAT_1_HASHES = "places.parquet", "targets.npz"
 _FOLDS, _CURVE, _OUT_OF_FOLD, _COUNTS = "folds", "curve.csv", "out_of_fold.csv", "counts.npz"
-_PLANS = "plan.json"
+_PLANS, _FACTS = "plan.json", "facts.parquet"
+_MAY_CHANGE = ("epochs", "patience")
+"""The settings that a later command may give another value."""
 _REMEDY = ". Run the same training command again to mend it"
 
 
@@ -139,6 +144,10 @@ class Workdir:
             "sources": marks,
         }
         with locks.lock(path, None):  # It waits: other folds' commands may start too.
+            earlier = cls.open(path) if (path / RUN).exists() else None
+            if earlier and earlier.config != config and not earlier._differences(run):
+                for fold in earlier.finished_folds():  # They stay so, until they are trained on.
+                    earlier._mark_finished(fold, earlier._ending(fold))
             workdir.prepare(
                 path,
                 "trips",
@@ -148,6 +157,7 @@ class Workdir:
                     _STAY_TABLE,
                     _TRACE,
                     _PLACES,
+                    _FACTS,
                     _FORMAT_1_HASHES,
                     _PLANS,
                     _FOLDS,
@@ -194,8 +204,10 @@ class Workdir:
         """Those that it was trained with, if any."""
         if self.data.places is None:
             return None
+        with reporting_damage(self.path / _FACTS, _REMEDY) as file:
+            facts = pd.read_parquet(io.BytesIO(file.read_bytes()))
         with reporting_damage(self.path / _PLACES, _REMEDY) as file:
-            places = Places(pd.read_parquet(io.BytesIO(file.read_bytes())))
+            places = Places(pd.read_parquet(io.BytesIO(file.read_bytes())), facts)
             if places.fingerprint != self.data.places:
                 raise ValueError("it has changed")
             return places
@@ -236,18 +248,18 @@ class Workdir:
 
     def finished_folds(self) -> list[int]:
         """Those whose last epoch is saved."""
-        return [fold for fold in range(FOLDS) if self.epochs_done(fold) == self.config.epochs]
+        return [fold for fold in range(FOLDS) if self.is_finished(fold)]
+
+    def is_finished(self, fold: int) -> bool:
+        """Whether its latest checkpoint ended its training, which may have been early."""
+        done = self.epochs_done(fold)
+        return done == self.config.epochs or self._marked_ending(fold).last == done > 0
 
     def refit(self) -> Refit:
         """The refit that the finished folds call for, whether it has been trained or not."""
         folds = self.finished_folds()
-        if self.config.refit_epochs or keeps_last_epoch(self.config):
-            return Refit(
-                tuple(folds), self.config.refit_epochs or training_sizes(self.config).epochs
-            )
-        ranked = (self.curve(fold).sort_values(["accuracy", "mrr", "epoch"]) for fold in folds)
-        best_epochs = [curve["epoch"].iloc[-1] for curve in ranked]
-        return Refit(tuple(folds), round(np.mean(best_epochs)))
+        chosen = [self.config.refit_epochs or self._ending(fold).kept for fold in folds]
+        return Refit(tuple(folds), round(np.mean(chosen)))
 
     def weights(self, fold: int | Refit) -> Weights:
         """The weights that a fold answers with."""
@@ -261,6 +273,24 @@ class Workdir:
         """Saves an epoch. The checkpoint goes last: once it is there, so is the curve."""
         self.save_curve(fold, curve, new_epochs=len(curve) - self.epochs_done(fold))
         checkpoints.save(self.folder(fold), len(curve), parts)
+
+    def save_fold(
+        self, fold: int, parts: Mapping[str, PyTree], curve: pd.DataFrame, is_last: bool
+    ) -> None:
+        """`save` of a fold's epoch. What followed from an earlier end of the fold is dropped."""
+        if self.is_finished(fold):
+            self.reopen(fold)
+        self._mark_finished(fold, _Ending.of(curve, self.config) if is_last else None)
+        self.save(fold, parts, curve)
+
+    def reopen(self, fold: int) -> None:
+        """Deletes a finished fold's out-of-fold scores and its refits, before it goes on."""
+        for refit in (self.path / _FOLDS).glob(f"refit-*{fold}*"):
+            with locks.lock(refit, f"training the refit in {self.path}"):
+                checkpoints.discard_after(refit, 0)
+            for folder in (refit, self.path / workdir.TENSORBOARD / refit.name):
+                shutil.rmtree(folder, ignore_errors=True)
+        (self.folder(fold) / _OUT_OF_FOLD).unlink(missing_ok=True)
 
     def save_curve(self, fold: int | Refit, curve: pd.DataFrame, new_epochs: int) -> None:
         """Writes the whole curve as a table, and its `new_epochs` for TensorBoard."""
@@ -304,6 +334,28 @@ class Workdir:
         """Whether a command is training this fold."""
         return locks.is_locked(self.folder(fold))
 
+    def _ending(self, fold: int) -> "_Ending":
+        """Of a finished fold. One of format 1 has no mark."""
+        marked, done = self._marked_ending(fold), self.epochs_done(fold)
+        if marked.last == done:
+            return marked
+        if keeps_last_epoch(self.config):
+            return _Ending(done, done)
+        return _Ending.of(self.curve(fold), self.config)
+
+    def _marked_ending(self, fold: int) -> "_Ending":
+        names = " ".join(path.name for path in self.folder(fold).glob("finished-*"))
+        mark = re.search(r"finished-(\d+)-kept-(\d+)", names)
+        return _Ending(*map(int, mark.groups())) if mark else _Ending(0, 0)
+
+    def _mark_finished(self, fold: int, ending: "_Ending | None") -> None:
+        if ending == self._marked_ending(fold):
+            return
+        for mark in self.folder(fold).glob("finished-*"):
+            mark.unlink()
+        if ending:
+            (self.folder(fold) / f"finished-{ending.last}-kept-{ending.kept}").touch()
+
     def _trace(self) -> Trace:
         with reporting_damage(self.path / _TRACE, _REMEDY) as file:
             return Trace.from_stored(read_arrays(file))
@@ -321,9 +373,12 @@ class Workdir:
             with atomic_write(self.path / _VOCABULARIES) as scratch:
                 scratch.write_text(json.dumps(values))
         if dataset.places and is_damaged(self.places):
-            lacking.append(_PLACES)
+            lacking += [_PLACES, _FACTS]
             with atomic_write(self.path / _PLACES) as scratch:
                 dataset.places.frame.to_parquet(scratch)
+        if dataset.places:  # They may have changed, since the fingerprint covers only the model's.
+            with atomic_write(self.path / _FACTS) as scratch:
+                dataset.places.facts.to_parquet(scratch)
         # The trace has a row for each of the stay table, so they are written together.
         if is_damaged(self.stay_table) or is_damaged(self._trace):
             lacking += [_STAY_TABLE, _TRACE]
@@ -343,6 +398,11 @@ class Workdir:
 
     def _differences(self, wanted: "Workdir") -> Differences:
         changed = differences(dataclasses.asdict(self.config), dataclasses.asdict(wanted.config))
+        changed = {name: pair for name, pair in changed.items() if name not in _MAY_CHANGE}
+        # An unfinished fold needs one more epoch, to end with.
+        least = max(self.epochs_done(fold) + (not self.is_finished(fold)) for fold in range(FOLDS))
+        if training_sizes(wanted.config).epochs < least:
+            changed["epochs"] = self.config.epochs, wanted.config.epochs
         changed |= differences(vars(self.schema), vars(wanted.schema))
         if self.data.init_from != wanted.data.init_from:
             changed["the hash of init_from"] = self.data.init_from, wanted.data.init_from
@@ -352,6 +412,18 @@ class Workdir:
         if self.data != wanted.data and (not changed or self.data.stays != wanted.data.stays):
             changed["the data"] = self.data, wanted.data
         return changed
+
+
+class _Ending(NamedTuple):
+    """A fold's last epoch, and the one whose weights it answers with."""
+
+    last: int
+    kept: int
+
+    @classmethod
+    def of(cls, curve: pd.DataFrame, config: Config) -> "_Ending":
+        best = curve.sort_values(["accuracy", "mrr", "epoch"])["epoch"].iloc[-1]
+        return cls(len(curve), len(curve) if keeps_last_epoch(config) else int(best))
 
 
 def _read_csv(file: Path, rows: int) -> pd.DataFrame:

@@ -14,7 +14,7 @@ def test_out_of_fold_scores_do_not_gain_from_choosing_among_lucky_epochs(dataset
         return TopK(items, np.ones_like(items) / np.arange(2, k + 2))
 
     for fold in range(10):
-        validation = Validation(dataset, fold)
+        validation = Validation(dataset, fold, 4)
         for _ in range(50):
             is_best = validation.add_epoch(1.0, toss)
             accuracy = validation.curve()["accuracy"]
@@ -36,7 +36,7 @@ def test_a_snapshot_ranks_live_with_its_own_epoch_and_only_when_asked(dataset):
 
         return rank
 
-    asked, snapshots, validation = [], [], Validation(dataset, 0)
+    asked, snapshots, validation = [], [], Validation(dataset, 0, 4)
     for epoch, place in enumerate([3, 2, 1, 4], 1):
         validation.add_epoch(1.0, ranker(epoch, place))
         snapshots.append(validation.snapshot())

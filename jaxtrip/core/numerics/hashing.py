@@ -1,5 +1,8 @@
 """64-bit hashes of cells and rows. Workdirs store them, so they must never change."""
 
+import hashlib
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -44,3 +47,11 @@ def hash_runs(hashes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nd
 def mix(hashes: np.ndarray, more: np.ndarray) -> np.ndarray:
     """Combines two arrays of hashes. Their order matters."""
     return pd.util.hash_array(hashes * np.uint64(1_000_003) + more)
+
+
+def hash_arrays(arrays: Iterable[np.ndarray]) -> str:
+    """One short hash of all their values."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]

@@ -98,10 +98,23 @@ def reciprocal(ranks: np.ndarray) -> np.ndarray:
     return np.where(ranks == MISS, 0.0, 1.0 / np.maximum(ranks, 1))
 
 
-def paired_change(values: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
-    """The mean difference between two scores of the same targets, and its 95% margin."""
+def discounted_gain(ranks: np.ndarray) -> np.ndarray:
+    """Each rank's NDCG, and 0 for a `MISS`."""
+    return np.where(ranks == MISS, 0.0, 1 / np.log2(1 + np.maximum(ranks, 1)))
+
+
+def paired_change(
+    values: np.ndarray, reference: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The mean difference between two scores of the same targets, and its 95% margin.
+
+    `groups` numbers the targets that are not independent, such as the steps of one trip.
+    """
     change = np.asarray(values, float) - np.asarray(reference, float)
-    return change.mean(), _Z_95 * change.std() / len(change) ** 0.5
+    deviations = change - change.mean()
+    if groups is not None:
+        deviations = np.bincount(groups, deviations)
+    return change.mean(), _Z_95 * np.square(deviations).sum() ** 0.5 / len(change)
 
 
 def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
@@ -120,5 +133,5 @@ def summarise(ranks: np.ndarray) -> Scores:
         accuracy=hits / len(ranks),
         interval=wilson_interval(hits, len(ranks)),
         mrr=float(reciprocal(ranks).mean()),
-        ndcg=float((1 / np.log2(1 + ranks[ranks != MISS])).sum() / len(ranks)),
+        ndcg=float(discounted_gain(ranks).mean()),
     )

@@ -1,5 +1,6 @@
 """Ragged arrays and sparse counts."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 
@@ -82,3 +83,34 @@ def _without_hopeless(matrix: csr_array, count: int) -> csr_array:
     is_kept = data >= np.repeat(least, lengths)
     ends = np.append(0, np.cumsum(is_kept))[matrix.indptr]
     return csr_array((matrix.data[is_kept], matrix.indices[is_kept], ends), shape=matrix.shape)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Runs:
+    """Lists of items, each a run of one array. They may overlap, so choosing some copies none."""
+
+    items: np.ndarray
+    first: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray) -> "Runs":
+        """A list for each row of a matrix."""
+        count, length = rows.shape
+        return cls(rows.ravel(), length * np.arange(count), np.full(count, length))
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, lists: np.ndarray | slice) -> "Runs":
+        return Runs(self.items, self.first[lists], self.lengths[lists])
+
+    def last_ones(self) -> "Runs":
+        """With only the last item of each list."""
+        lengths = np.minimum(self.lengths, 1)
+        return Runs(self.items, self.first + self.lengths - lengths, lengths)
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """All the lists end to end: each entry's list, and its item."""
+        lists, places = ragged_indices(self.lengths)
+        return lists, self.items[self.first[lists] + places]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree, UInt32
 
 GROUP = 32
 """Rows of scores whose length is a multiple of this need no copy to be cut into groups."""
@@ -29,20 +29,42 @@ def query_chunk_size(items: int, for_accelerator: bool = False) -> int:
     return 1 << (max(size, 1).bit_length() - 1)
 
 
+def as_bits(mask: np.ndarray) -> np.ndarray:
+    """A mask over the items, with a word for each `GROUP`. A top-k reads it at almost no cost."""
+    return np.packbits(np.pad(mask, (0, -len(mask) % GROUP)), bitorder="little").view("<u4")
+
+
+def is_set(
+    bits: UInt32[Array, "query word"], items: Int[Array, "query listed"]
+) -> Bool[Array, "query listed"]:
+    """Looks each query's items up in its mask."""
+    words = jnp.take_along_axis(bits, items // GROUP, axis=1)
+    return (words >> (items % GROUP).astype(words.dtype)) & 1 == 1
+
+
 def largest(
-    scores: Float[Array, "query item"], k: int
+    scores: Float[Array, "query item"], k: int, allowed: UInt32[Array, "query word"] | None = None
 ) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
-    """`lax.top_k`, several times faster for long rows: it looks only in the k best groups."""
+    """`lax.top_k`, several times faster for long rows: it looks only in the k best groups.
+
+    An item that is not `allowed` scores minus infinity.
+    """
     queries, items = scores.shape
-    if items < 4 * k * GROUP:
-        # If XLA sees the result being sliced, it sorts whole rows on a CPU, 100 times slower.
-        return tuple(lax.optimization_barrier(lax.top_k(scores, k)))
     padded = jnp.pad(scores, ((0, 0), (0, -items % GROUP)), constant_values=-jnp.inf)
     groups = padded.reshape(queries, -1, GROUP)
-    best_groups = jnp.sort(largest(groups.max(axis=2), k)[1], axis=1)
+    if items < 4 * k * GROUP:
+        if allowed is not None:
+            scores = _masked(groups, allowed).reshape(queries, -1)[:, :items]
+        # If XLA sees the result being sliced, it sorts whole rows on a CPU, 100 times slower.
+        return tuple(lax.optimization_barrier(lax.top_k(scores, k)))
+    maxima = (groups if allowed is None else _masked(groups, allowed)).max(axis=2)
+    best_groups = jnp.sort(largest(maxima, k)[1], axis=1)
     flat = (best_groups + groups.shape[1] * jnp.arange(queries)[:, None]).ravel()
     of_best = groups.reshape(-1, GROUP).at[flat]
     chosen = of_best.get(mode="promise_in_bounds", wrap_negative_indices=False)
+    if allowed is not None:
+        words = jnp.take_along_axis(allowed, best_groups, axis=1)
+        chosen = _masked(chosen.reshape(queries, k, GROUP), words)
     values, places = largest(chosen.reshape(queries, -1), k)
     group_of_best = jnp.take_along_axis(best_groups, places // GROUP, axis=1)
     return values, GROUP * group_of_best + places % GROUP
@@ -53,17 +75,18 @@ def top_k(
     members: Sequence[PyTree],
     offered: Bool[Array, " item"],
     k: int,
+    allowed: UInt32[Array, "query word"] | None = None,
 ) -> tuple[Float[Array, "query k"], Int[Array, "query k"]]:
     """The k highest means of `scores_of(member)`, and their items, best first.
 
-    Ties go to the lower-numbered item. An item that is not `offered` scores minus infinity.
+    Ties go to the lower-numbered item. One not `offered` or `allowed` scores minus infinity.
     """
     first, *others = (functools.partial(scores_of, member) for member in members)
     total = jnp.where(offered, 0.0, -jnp.inf)[None] + first()
     if others:
         # A real loop: if it were unrolled, XLA would hold every member's scores at once.
         total = lax.fori_loop(0, len(others), lambda n, sums: sums + lax.switch(n, others), total)
-    sums, items = largest(total, k)
+    sums, items = largest(total, k, allowed)
     return sums / len(members), items
 
 
@@ -86,6 +109,11 @@ def padded_sizes(size: int, smallest: int) -> list[int]:
     while sizes[-1] < size:
         sizes.append(4 * sizes[-1])
     return sizes
+
+
+def _masked(groups: Array, words: Array) -> Array:
+    bit_of_item = (1 << np.arange(GROUP, dtype=np.uint32))[None, None]
+    return jnp.where(words[..., None] & bit_of_item != 0, groups, -jnp.inf)
 
 
 _largest = jax.jit(largest, static_argnums=1)

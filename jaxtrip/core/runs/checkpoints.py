@@ -88,6 +88,13 @@ def quarantine_damaged(folder: Path) -> None:
             quarantine(_path(folder, epoch), fault)
 
 
+def discard_after(folder: Path, kept: int) -> None:
+    """Deletes the checkpoints of later epochs, newest first."""
+    for epoch in reversed(saved_epochs(folder)):
+        if epoch > kept:
+            _discard(_path(folder, epoch))
+
+
 def restore(folder: Path, epoch: int, names: Sequence[str] = ()) -> dict[str, PyTree]:
     """Reads the named parts, or all, and checks that they are what was saved.
 

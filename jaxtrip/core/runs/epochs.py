@@ -23,6 +23,7 @@ class EpochResult(NamedTuple):
     metrics: Mapping[str, float]
     save: Callable[[], None] | None
     """Writes the epoch's checkpoint. It is None for a run that is kept only in memory."""
+    ends_run: bool = False
 
 
 class BackgroundSaver(contextlib.AbstractContextManager["BackgroundSaver"]):
@@ -88,10 +89,12 @@ def run_epochs(
     """
     prefix = f"{label}, " if label else ""
     for epoch in epochs:
-        metrics, save = train_epoch(epoch)
+        metrics, save, ends_run = train_epoch(epoch)
         if save and saver(save):
             figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
             progress.say(f"{prefix}epoch {epoch}/{epochs[-1]}: {figures}")
+        if ends_run:
+            return
 
 
 def require_finite(

@@ -12,7 +12,8 @@ from jaxtrip.core.runs.workdir import RUN, read_description
 
 _WORKDIR_ENTRIES = (
     *("run.json", "train.log", "vocabularies.json", "routes.npz", "targets.npz", "model.npz"),
-    *("trace.npz", "folds", "progress", "tensorboard", "demo", ".lock", ".lease"),
+    *("trace.npz", "places.parquet", "facts.parquet", "plan.json"),
+    *("folds", "progress", "tensorboard", "demo", ".lock", ".lease"),
 )
 _MARKED_BYTES = 1 << 20
 

@@ -10,9 +10,11 @@ from jaxtrip.core.numerics.metrics import MISS, Scores, reciprocal, summarise
 from jaxtrip.core.score_tables import (
     MODEL,
     Json,
+    as_html,
     format_left_out,
     format_period,
     format_scores,
+    scores_as_frame,
     scores_as_json,
 )
 
@@ -118,11 +120,23 @@ class HotelReport:
         lines = self._last_hotel_lines() if self.ranks else ["Nothing is left to score."]
         if len(self.bookings):
             lines += self._booking_lines()
-        lines += format_left_out("Sessions", self.left_out)
+        return "\n".join(lines + self._closing_lines())
+
+    def _repr_html_(self) -> str:
+        title = f"The last hotel of {len(self.history):,} sessions; lists of {self.k}"
+        parts: list[str | pd.DataFrame] = [title, scores_as_frame(self.scores)]
+        if self.moved:
+            parts += ["Within its known market", scores_as_frame(self.known_market_scores)]
+        if len(self.bookings):
+            parts += ["The booked hotel's mean rank", self.booked_ranks, "Its MRR", self.booked_mrr]
+        return as_html(*parts, *self._closing_lines())
+
+    def _closing_lines(self) -> list[str]:
+        lines = format_left_out("Sessions", self.left_out)
         lines += format_left_out(
             "Bookings", {"of hotels unknown or not shown": self.unranked_bookings}
         )
-        return "\n".join(lines + format_period(self.not_after_training, len(self.history)))
+        return lines + format_period(self.not_after_training, len(self.history))
 
     def _last_hotel_lines(self) -> list[str]:
         # The heading sets the column's width, so it is no shorter than a score.

@@ -4,14 +4,17 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from jaxtrip.core.numerics.metrics import Scores, summarise
 from jaxtrip.core.score_tables import (
     MODEL,
     Json,
+    as_html,
     format_left_out,
     format_period,
     format_scores,
+    scores_as_frame,
     scores_as_json,
 )
 
@@ -32,6 +35,7 @@ class TripReport:
         by_length: The same, by the number of stays up to and including the one predicted.
         left_out: How many targets were not scored, by reason.
         ranks: By name, each target's rank, with 0 for a miss. They serve paired comparisons.
+        targets: Row for row with the ranks, the `trip`, its `length` and the right `item`.
         unknown: By column, how many values of the data the model does not know.
         not_after_training: How many targets are no later than the last training row.
 
@@ -47,6 +51,7 @@ class TripReport:
     by_length: Mapping[str, Mapping[str, Scores]]
     left_out: Mapping[str, int]
     ranks: Mapping[str, np.ndarray] = dataclasses.field(repr=False, compare=False)
+    targets: pd.DataFrame = dataclasses.field(repr=False, compare=False)
     unknown: Mapping[str, int] = dataclasses.field(default_factory=dict)
     not_after_training: int = 0
 
@@ -78,9 +83,22 @@ class TripReport:
             lines += [*format_scores(labelled, *headings), "", *self._length_table()]
         else:
             lines.append("Nothing is left to score.")
-        lines += format_left_out("Targets", self.left_out)
-        targets = len(self.ranks.get(MODEL, ()))
-        return "\n".join(lines + format_period(self.not_after_training, targets))
+        return "\n".join(lines + self._closing_lines())
+
+    def _repr_html_(self) -> str:
+        scores = scores_as_frame(self.scores).rename(index=self._label)
+        by_length = {
+            length: {self._label(name): row.accuracy for name, row in group.items()}
+            for length, group in self.by_length.items()
+        }
+        accuracies = pd.DataFrame(by_length).rename_axis(columns="accuracy by length")
+        return as_html(
+            f"{self.title}; lists of {self.k}", scores, accuracies, *self._closing_lines()
+        )
+
+    def _closing_lines(self) -> list[str]:
+        period = format_period(self.not_after_training, len(self.targets))
+        return format_left_out("Targets", self.left_out) + period
 
     def _length_table(self) -> list[str]:
         groups = self.by_length.values()
@@ -99,16 +117,22 @@ def make_report(
     title: str,
     k: int,
     ranks: Mapping[str, np.ndarray],
-    lengths: np.ndarray,
+    targets: pd.DataFrame,
     left_out: Mapping[str, int],
 ) -> TripReport:
-    """Summarises the ranks, overall and by the `lengths` of their trips."""
-    groups, by_length = np.minimum(lengths, _LONGEST_GROUP), {}
-    for length in np.unique(groups):
-        label = f"{length}+" if length == _LONGEST_GROUP else str(length)
-        by_length[label] = {name: summarise(r[groups == length]) for name, r in ranks.items()}
+    """Summarises the ranks, overall and by the lengths of their trips."""
+    by_length = {
+        label: {name: summarise(r[rows]) for name, r in ranks.items()}
+        for label, rows in length_groups(targets).items()
+    }
     scores = {name: summarise(r) for name, r in ranks.items()}
-    return TripReport(title, k, scores, by_length, left_out, ranks)
+    return TripReport(title, k, scores, by_length, left_out, ranks, targets)
+
+
+def length_groups(targets: pd.DataFrame) -> dict[str, np.ndarray]:
+    """By a label such as "3" or "10+", which of the targets end a trip of that length."""
+    groups = np.minimum(targets["length"].to_numpy(), _LONGEST_GROUP)
+    return {f"{n}+" if n == _LONGEST_GROUP else str(n): groups == n for n in np.unique(groups)}
 
 
 def _group_as_json(scores: Mapping[str, Scores]) -> Json:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.softmax import MASKED_LOGIT
-from jaxtrip.core.numerics.topk import GROUP, largest, top_k
+from jaxtrip.core.numerics.topk import GROUP, is_set, largest, top_k
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.extensions import distinct_cells, shift_visited
@@ -27,6 +27,9 @@ from jaxtrip.trips.reranking.featurizer import Featurizer
 
 _SHARE_OF_ALIKE = 0.3
 """A place that was not trained on gets this much of the mean probability of those most like it."""
+
+
+_Bits = UInt32[Array, "prefix word"]
 
 
 class FoldModel(NamedTuple):
@@ -108,6 +111,17 @@ class _Distribution(NamedTuple):
         log_scale = -most - jnp.log(total)[:, None]
         return cls(items, jnp.exp(listed - most) / total[:, None], logits, log_scale)
 
+    def best_allowed(self, count: int, allowed: _Bits) -> tuple[Array, Array]:
+        """The listed items and `count` more, with their probabilities. Only `allowed` ones stay."""
+        logits, further = largest(self.logits, min(count, self.logits.shape[1]), allowed)
+        # The counts' candidates are masked in the logits, but the model's own are not.
+        models_own = self.items[:, None, -reranker.MODEL_CANDIDATES :]
+        is_new = (logits > MASKED_LOGIT / 2) & (further[..., None] != models_own).all(axis=-1)
+        items = jnp.hstack([self.items, further])
+        is_kept = jnp.hstack([is_set(allowed, self.items), is_new])
+        probabilities = jnp.hstack([self.listed, jnp.exp(logits + self.log_scale)])
+        return jnp.where(is_kept, items, UNKNOWN), probabilities
+
     def reranker_inputs(
         self, decoder: Decoder, counted: CandidateFeatures
     ) -> reranker.RerankerInputs:
@@ -147,15 +161,34 @@ def best_items(
     decoders: Sequence[Decoder],
     inputs: Sequence[DecoderInputs],
     counted: Sequence[CandidateFeatures | None],
+    allowed: _Bits | None = None,
 ) -> tuple[Float[Array, "prefix k"], Int[Array, "prefix k"]]:
-    """The k highest mean probabilities, and their items."""
+    """The k highest mean probabilities, and their items. A short list ends in negative ones.
+
+    The rules change no probability, since the reranker gets the same candidates with or without.
+    """
     members = list(zip(decoders, inputs, counted, strict=True))
     if len(members) > 1:
         offered = jnp.stack([decoder.offered for decoder in decoders]).any(axis=0)
-        return top_k(lambda member: _reranked(0, *member).dense(), members, offered, k)
-    items, probabilities, *_ = _reranked(k, *members[0])
+        return top_k(lambda member: _reranked(0, *member).dense(), members, offered, k, allowed)
+    if allowed is None:
+        items, probabilities, *_ = _reranked(k, *members[0])
+    else:
+        listed = 1 if counted[0] is None else reranker.MODEL_CANDIDATES
+        items, probabilities = _reranked(0, *members[0]).best_allowed(listed + k, allowed)
     probabilities, places = largest(jnp.where(items == UNKNOWN, -1, probabilities), k)
     return probabilities, jnp.take_along_axis(items, places, axis=1)
+
+
+@repeatable_jit
+def all_probabilities(
+    decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures | None
+) -> Float[Array, "prefix item"]:
+    """One model's, of every item."""
+    return _reranked(0, decoder, inputs, counted).dense()
+
+
+all_logits = repeatable_jit(Decoder.logits)
 
 
 @repeatable_jit

@@ -109,6 +109,14 @@ class Ensemble:
                 codes[rows, index] = self._implied_codes[name][codes[rows, 0]]
         return codes
 
+    def set_items(self, codes: np.ndarray, rows: np.ndarray, items: np.ndarray) -> None:
+        """Puts items into these rows of the `codes`, with what follows from each."""
+        features = self.workdir.features
+        codes[rows, 0] = items
+        categories = self.place_table.categories if self.place_table else {}
+        for name, of_items in (self._implied_codes | categories).items():
+            codes[rows, features.index(name)] = of_items[items]
+
     def items(self) -> pd.DataFrame:
         """By id, each item's stays in the data, its commonest region, and any name."""
         counts, region_field = self.count_tables([REFIT_FOLD]), self.workdir.features.region

@@ -33,6 +33,25 @@ class Request(NamedTuple):
     unknown: dict[str, list[str]]
     ignored: list[str]
 
+    def without_stay(self, row: int) -> "Request":
+        """As if one stay of its prefix had not happened."""
+        rows, trip = np.delete(np.arange(len(self.trip)), row), self.trip
+        frame = {
+            name: [column[n] for n in rows] if isinstance(column, list) else column[rows]
+            for name, column in trip.frame.items()
+        }
+        shorter = OneTrip(frame, np.arange(len(rows)), trip.ignored, trip.instants[rows])
+        prefix = Prefixes(self.prefix.first, self.prefix.lengths - 1, self.prefix.following - 1)
+        histories = self.histories and self.histories.without_row(row)
+        return self._replace(trip=shorter, prefix=prefix, histories=histories)
+
+    def without_history(self) -> "Request":
+        """As if its user were a stranger."""
+        if self.histories is None:
+            return self
+        first = np.full_like(self.histories.first, self.histories.index[self.prefix.first[0]])
+        return self._replace(histories=dataclasses.replace(self.histories, first=first))
+
 
 def read_request(
     ensemble: Ensemble,

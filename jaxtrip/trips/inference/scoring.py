@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
@@ -14,8 +15,17 @@ from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.topk import query_chunk_size
 from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.threads import in_threads
+from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.rules.allowed import Allowed
 from jaxtrip.trips.config import MAX_CONTEXT
-from jaxtrip.trips.inference.decoder import Decoder, FoldModel, best_items, reranker_inputs
+from jaxtrip.trips.inference.decoder import (
+    Decoder,
+    FoldModel,
+    all_logits,
+    all_probabilities,
+    best_items,
+    reranker_inputs,
+)
 from jaxtrip.trips.inputs import packing
 from jaxtrip.trips.inputs.dataset import EncodedStays
 from jaxtrip.trips.inputs.encoding import BLANK
@@ -32,12 +42,14 @@ _PREFIXES_PER_COUNT = 256
 """The counts' features are made for about so many prefixes at once."""
 
 OutputsT = TypeVar("OutputsT")
-_Decode = Callable[[list[DecoderInputs], list[CandidateFeatures | None]], OutputsT]
-"""From each model's inputs for a chunk of prefixes to arrays with a row for each prefix."""
+_Inputs = list[DecoderInputs]
+_Counted = list[CandidateFeatures | None]
+_Decode = Callable[[_Inputs, _Counted, np.ndarray], OutputsT]
+"""From each model's inputs for a chunk of prefixes, and their indices, to a row for each."""
 
 
 class TopK(NamedTuple):
-    """[prefix, k], best first."""
+    """[prefix, k], best first. A list that the rules leave short ends in `UNKNOWN` and 0."""
 
     items: np.ndarray
     probabilities: np.ndarray
@@ -66,10 +78,12 @@ class Scorer:
         table = models[0].weights.params[ITEM]
         self._device = (table if isinstance(table, jax.Array) else jax.device_put(0)).device
         self._models = [m._replace(weights=jax.device_put(m.weights, self._device)) for m in models]
+        self.weights = [model.weights for model in self._models]
         self._decoders = [Decoder.of(model) for model in self._models]
         self._is_accelerated = is_accelerator(self._device)
         self._chunk = query_chunk_size(models[0].module.sizes[0], self._is_accelerated)
-        self.offered_count = int(np.any([d.offered for d in self._decoders], axis=0).sum())
+        self.is_offered = np.any([d.offered for d in self._decoders], axis=0)[: len(table)]
+        self.offered_count = int(self.is_offered.sum())
 
     def rank(
         self,
@@ -78,12 +92,13 @@ class Scorer:
         k: int,
         advance: Callable[[int], None] = lambda prefixes: None,
         shapes: Sequence[Shape] | None = None,
+        allowed: Allowed | None = None,
     ) -> TopK:
         """The best k items for each prefix, or all that are offered if those are fewer.
 
         `advance` is told of each batch of prefixes that is done. By default, `shapes` suit them.
         """
-        return self._rank(stays, prefixes, k, advance, shapes, also_live=False)[0]
+        return self._rank(stays, prefixes, k, advance, shapes, also_live=False, allowed=allowed)[0]
 
     def rank_also_live(
         self, stays: EncodedStays, prefixes: Prefixes, k: int, advance: Callable[[int], None]
@@ -91,13 +106,53 @@ class Scorer:
         """`rank` of the prefixes, and then of `prefixes.live()`. They share their counts."""
         return self._rank(stays, prefixes, k, advance, None, also_live=True)
 
+    def probabilities(
+        self,
+        stays: EncodedStays,
+        prefixes: Prefixes,
+        items: np.ndarray,
+        advance: Callable[[int], None],
+    ) -> np.ndarray:
+        """[prefix, item]: the mean probabilities of these `items`."""
+
+        def decode(inputs: _Inputs, counted: _Counted, indices: np.ndarray) -> np.ndarray:
+            members = zip(self._decoders, inputs, counted, strict=True)
+            each = (np.asarray(all_probabilities(*member)).take(items, 1) for member in members)
+            return functools.reduce(np.add, each) / len(inputs)
+
+        table = np.empty((len(prefixes), len(items)), np.float32)
+        for indices, (found,) in self._decoded(stays, prefixes, decode):
+            table[indices] = found
+            advance(len(indices))
+        return table
+
+    def logits(self, stays: EncodedStays, prefix: Prefixes) -> np.ndarray:
+        """The first model's for one prefix, before any reranking."""
+
+        def decode(inputs: _Inputs, counted: _Counted, indices: np.ndarray) -> Array:
+            return all_logits(self._decoders[0], inputs[0])
+
+        ((_, (found,)),) = self._decoded(stays, prefix, decode, LONE_SHAPES)
+        return np.asarray(found)[0, : len(self.is_offered)]
+
+    def module_inputs(self, stays: EncodedStays, prefix: Prefixes) -> tuple[Array, Array]:
+        """The first model's codes and positions for one prefix, as a batch of one row."""
+        (module, weights, _), prefix = self._models[0], prefix.truncated()
+        position = np.arange(max(prefix.lengths[0], 1))[:, None]
+        rows = _stay_rows(prefix, PackedRows(np.zeros_like(position), position))
+        current, following = (stays.codes[module.features][of_stays] for of_stays in rows)
+        codes, _ = gather_features(
+            module.features, weights.counts, *map(jnp.asarray, (current, following))
+        )
+        return codes, jnp.asarray(position)
+
     def reranker_inputs(self, stays: EncodedStays, prefixes: Prefixes) -> RerankerInputs:
         """What the first model's reranker would be given for each prefix.
 
         Rows of zeros pad it to a power of two, so that folds share a compilation of the fit.
         """
 
-        def decode(inputs: list[DecoderInputs], counted: list[CandidateFeatures | None]) -> PyTree:
+        def decode(inputs: _Inputs, counted: _Counted, indices: np.ndarray) -> PyTree:
             return reranker_inputs(self._decoders[0], inputs[0], counted[0])
 
         size, arrays = 1 << len(prefixes).bit_length(), list[np.ndarray]()
@@ -116,17 +171,25 @@ class Scorer:
         advance: Callable[[int], None],
         shapes: Sequence[Shape] | None,
         also_live: bool,
+        allowed: Allowed | None = None,
     ) -> list[TopK]:
         k = min(k, self.offered_count)
         size = len(prefixes), k
         tops = [
             TopK(np.zeros(size, np.int32), np.zeros(size, np.float32)) for _ in range(1 + also_live)
         ]
-        decode = functools.partial(best_items, k, self._decoders)
+
+        def decode(inputs: _Inputs, counted: _Counted, indices: np.ndarray) -> tuple[Array, Array]:
+            bits = None if allowed is None else allowed[indices].bits()
+            return best_items(k, self._decoders, inputs, counted, bits)
+
         for indices, outputs in self._decoded(stays, prefixes, decode, shapes, also_live):
             for top, found in zip(tops, outputs, strict=True):
                 top.probabilities[indices], top.items[indices] = found
             advance(len(indices))
+        for top in tops if allowed else ():
+            is_struck = top.probabilities < 0
+            top.items[is_struck], top.probabilities[is_struck] = UNKNOWN, 0
         return tops
 
     def _decoded(
@@ -183,7 +246,11 @@ class Scorer:
             for part in _parts(np.arange(len(slots)), chunk):
                 padded = np.resize(part, chunk)
                 outputs = [
-                    decode(take_states(of_states, slots[padded]), _take(of_counts, padded))
+                    decode(
+                        take_states(of_states, slots[padded]),
+                        _take(of_counts, padded),
+                        indices[padded],
+                    )
                     for of_states, of_counts in zip(states, counted, strict=True)
                 ]
                 # A CPU would hold the logits of every chunk that is under way.
@@ -194,11 +261,7 @@ class Scorer:
         self, stays: EncodedStays, prefixes: Prefixes, rows: PackedRows
     ) -> list[DecoderInputs]:
         """Each model's, at every slot."""
-        of_slot = prefixes[rows.sequence]
-        has_stay = (rows.sequence != EMPTY) & (of_slot.lengths > 0)
-        current = np.where(has_stay, of_slot.first + rows.position, BLANK)
-        following = np.where(has_stay, current + 1, BLANK)
-        following = np.where(_is_last(prefixes, rows), of_slot.following, following)
+        current, following = _stay_rows(prefixes, rows)
         inputs = {kind: (codes[current], codes[following]) for kind, codes in stays.codes.items()}
         return [
             _encode(module, weights, *inputs[module.features], rows.position)
@@ -214,6 +277,15 @@ class Scorer:
             else None
             for (module, _, featurizer), earlier in zip(self._models, not_live, strict=True)
         ]
+
+
+def _stay_rows(prefixes: Prefixes, rows: PackedRows) -> tuple[np.ndarray, np.ndarray]:
+    """For each slot, the row of its stay and of the next one."""
+    of_slot = prefixes[rows.sequence]
+    has_stay = (rows.sequence != EMPTY) & (of_slot.lengths > 0)
+    current = np.where(has_stay, of_slot.first + rows.position, BLANK)
+    following = np.where(has_stay, current + 1, BLANK)
+    return current, np.where(_is_last(prefixes, rows), of_slot.following, following)
 
 
 def _is_last(prefixes: Prefixes, rows: PackedRows) -> np.ndarray:

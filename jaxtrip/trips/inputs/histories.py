@@ -110,6 +110,13 @@ class Histories:
         by_row = self.first, self.index, self.next_hours, self.is_timeless
         return Histories(self.items, self.hours, *(column[rows] for column in by_row))
 
+    def without_row(self, row: int) -> "Histories":
+        """As if this stay had not happened. All rows must be of one user."""
+        stay = self.index[row]
+        by_stay = (np.delete(column, stay) for column in (self.items, self.hours))
+        by_row = self.first, self.index - (self.index > stay), self.next_hours, self.is_timeless
+        return Histories(*by_stay, *(np.delete(column, row) for column in by_row))
+
     def bounds(self, prefixes: Prefixes) -> tuple[np.ndarray, np.ndarray]:
         """The indices at which each prefix's past begins and ends. It includes the prefix."""
         is_given = prefixes.lengths > 0

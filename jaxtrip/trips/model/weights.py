@@ -1,6 +1,6 @@
 """A trained fold's arrays, and the model as plain functions of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from jaxtrip.core.numerics.hashing import hash_arrays
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM, FeatureSet
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
@@ -35,6 +36,11 @@ class Weights(NamedTuple):
         """As the "model" part of a checkpoint."""
         parts = zip(("params", "counts", "prior", "traveller"), self, strict=True)
         return {name: part for name, part in parts if part is not None}
+
+
+def hash_weights(weights: Sequence[Weights]) -> str:
+    """One short hash of some models."""
+    return hash_arrays(jax.tree.leaves([of_model.to_stored() for of_model in weights]))
 
 
 def init_params(model: ManyToManyRNN, key: Array) -> Params:

@@ -91,7 +91,11 @@ def fit(
     inputs: RerankerInputs, targets: np.ndarray, usable: np.ndarray, shrinkage: float = 1.0
 ) -> Params:
     """Maximises the likelihood of the `usable` targets. `shrinkage` scales the penalty."""
-    size, rows = len(inputs.items), np.flatnonzero(usable)
+    # Where the candidates have all the probability, a target that the model cannot give would only
+    # shrink them all, until they no longer sum to 1.
+    items, probabilities = (np.asarray(array)[: len(targets)] for array in inputs[:2])
+    is_in_reach = (items == targets[:, None]).any(axis=1) | (probabilities.sum(axis=1) < 0.9999)
+    size, rows = len(inputs.items), np.flatnonzero(usable & is_in_reach)
     # With nothing usable, no steps are taken and the reranker changes nothing.
     steps = np.clip((1 << len(rows).bit_length()) // 16, 200, 2000) if len(rows) else 0
     batches = np.random.default_rng(0).choice(rows, (steps, _PREFIXES_PER_STEP))

@@ -18,7 +18,7 @@ def complete_fold(run: Workdir, dataset: Dataset, fold: int) -> None:
 
     def validation() -> Validation:
         saved = run.restore(fold, "validation")["validation"]
-        return Validation(dataset, fold, ValidationState(**saved))
+        return Validation(dataset, fold, run.config.k, ValidationState(**saved))
 
     if _lacks_curve(run, fold):
         _rewrite_curve(run, fold, validation().curve())

@@ -11,7 +11,7 @@ from jaxtrip.core.memory import release_memory
 from jaxtrip.core.progress import log
 from jaxtrip.core.runs import checkpoints
 from jaxtrip.core.runs.epochs import EpochResult, require_finite
-from jaxtrip.trips.config import DEFAULT_K, keeps_last_epoch
+from jaxtrip.trips.config import keeps_last_epoch
 from jaxtrip.trips.inference.decoder import FoldModel
 from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.features import ITEM
@@ -23,7 +23,8 @@ from jaxtrip.trips.training.crossval import CrossValidator
 from jaxtrip.trips.training.fold_files import loss_curve, stored_counts
 from jaxtrip.trips.training.reranker_fit import fit_reranker, fit_traveller
 from jaxtrip.trips.training.step import TrainState
-from jaxtrip.trips.training.validation import RankFunction, Validation, ValidationState
+from jaxtrip.trips.training.stopping import OnEpoch, reason_to_stop
+from jaxtrip.trips.training.validation import Validation, ValidationState
 from jaxtrip.trips.workdir import Workdir
 
 _UNSCORED = "unscored"
@@ -44,51 +45,65 @@ class FoldRun:
             self.saved_state = TrainState.from_stored(saved["training"])
             self._best_weights = Weights.from_stored(saved["model"])
             validated = ValidationState(**saved["validation"])
-        self._validation = Validation(self._dataset, fold, validated, keeps_last_epoch(run.config))
+        self._validation = Validation(
+            self._dataset, fold, run.config.k, validated, keeps_last_epoch(run.config)
+        )
         self._unscored = run.folder(fold) / _UNSCORED
 
     def unscored_state(self, epoch: int) -> TrainState | None:
         """The state after this epoch, if an earlier command trained it and then failed."""
         checkpoints.quarantine_damaged(self._unscored)
-        if epoch not in checkpoints.saved_epochs(self._unscored):
+        if epoch != self._run.config.epochs or epoch not in checkpoints.saved_epochs(
+            self._unscored
+        ):
             return None
         saved = checkpoints.restore(self._unscored, epoch)
         return TrainState.from_stored(saved["training"])._replace(loss=saved["curve"]["loss"][0])
 
-    def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
-        """Validates now. The saving that it returns may overlap the next epoch."""
-        run, validation, is_last = self._run, self._validation, epoch == self._run.config.epochs
+    def validate(self, state: TrainState, epoch: int) -> None:
+        """Scores the epoch, and keeps its weights if they are the best so far."""
         weights = _finite_weights(state, self._counts, self.fold, epoch)
-        fits_reranker = is_last and run.config.count_prior
-        if fits_reranker and epoch not in checkpoints.saved_epochs(self._unscored):
-            unscored = {"training": state.to_stored(), "curve": {"loss": np.ravel(state.loss)}}
-            checkpoints.save(self._unscored, epoch, unscored)
-        weights, rank = self._ranking(weights, fits_reranker)
-        if validation.add_epoch(float(state.loss), rank, is_last) or self._best_weights is None:
+        # Validation may keep `rank`, which must not keep a scorer's copy of the table.
+        model, stays = FoldModel(self._module, weights), self._dataset.encoded
+        is_best = self._validation.add_epoch(
+            float(state.loss), lambda prefixes, k: Scorer([model]).rank(stays, prefixes, k)
+        )
+        if is_best or self._best_weights is None:
             self._best_weights = weights
 
-        if fits_reranker:
-            release_memory()
-        parts = {"model": self._best_weights.to_stored()}
-        if not is_last:
-            parts["training"] = state.to_stored()
-        curve, validated = validation.curve(), validation.snapshot()
+    def ends_with(self, epoch: int, on_epoch: OnEpoch | None) -> bool:
+        """Whether the epoch that was just validated is its last."""
+        config = self._run.config
+        reason = reason_to_stop(self.fold, self._validation.curve(), config.patience, on_epoch)
+        if reason and epoch != config.epochs:
+            log.info("fold %d ends with epoch %d: %s", self.fold, epoch, reason)
+        return bool(reason) or epoch == config.epochs
+
+    def finish_epoch(self, state: TrainState, epoch: int, is_last: bool) -> EpochResult:
+        """The saving that it returns may overlap the next epoch."""
+        run, curve, weights = self._run, self._validation.curve(), self._best_weights
+        assert weights is not None
         loss, accuracy = curve[["loss", "accuracy"]].iloc[-1]
+        figures = {"loss": loss, f"validation accuracy@{run.config.k}": accuracy}
+        if is_last and run.config.count_prior:
+            if epoch == run.config.epochs and epoch not in checkpoints.saved_epochs(self._unscored):
+                unscored = {"training": state.to_stored(), "curve": {"loss": np.ravel(state.loss)}}
+                checkpoints.save(self._unscored, epoch, unscored)
+            weights, figures["with the reranker"] = self._with_reranker(weights)
+        # The last epoch keeps its state too, for a later command with more epochs.
+        parts = {"model": weights.to_stored(), "training": state.to_stored()}
+        validated = self._validation.snapshot(is_last)
 
         def save() -> None:
-            run.save(self.fold, parts | {"validation": vars(validated())}, curve)
+            run.save_fold(self.fold, parts | {"validation": vars(validated())}, curve, is_last)
             if is_last:
                 shutil.rmtree(self._unscored, ignore_errors=True)
 
-        return EpochResult({"loss": loss, f"validation accuracy@{DEFAULT_K}": accuracy}, save)
+        return EpochResult(figures, save, is_last)
 
-    def _ranking(self, weights: Weights, fits_reranker: bool) -> tuple[Weights, RankFunction]:
-        """The weights, perhaps with a new reranker, and how to validate them."""
-        dataset = self._dataset
-        if not fits_reranker:
-            # Validation may keep this function, which must not keep a scorer's copy of the table.
-            model = FoldModel(self._module, weights)
-            return weights, lambda prefixes, k: Scorer([model]).rank(dataset.encoded, prefixes, k)
+    def _with_reranker(self, weights: Weights) -> tuple[Weights, float]:
+        """Also the validation accuracy with it."""
+        dataset, weights = self._dataset, Weights(weights.params, weights.counts)
         log.info("fold %d: fitting the reranker", self.fold)
         counts = stored_counts(self._run, self.fold)
         release_memory()
@@ -100,7 +115,9 @@ class FoldRun:
             FoldModel(self._module, weights, featurizer), dataset, self.fold
         )
         release_memory()
-        return weights._replace(reranker=params, traveller=traveller), rank
+        accuracy = self._validation.use_reranked(rank)
+        release_memory()
+        return weights._replace(reranker=params, traveller=traveller), accuracy
 
 
 class RefitRun:
@@ -120,9 +137,16 @@ class RefitRun:
     def unscored_state(self, epoch: int) -> None:
         """There is none, since nothing comes between its epochs and their saving."""
 
-    def finish_epoch(self, state: TrainState, epoch: int) -> EpochResult:
+    def validate(self, state: TrainState, epoch: int) -> None:
+        """It has no trips to score."""
+
+    def ends_with(self, epoch: int, on_epoch: OnEpoch | None) -> bool:
+        """It runs for as long as the folds have chosen."""
+        return epoch == self._refit.epochs
+
+    def finish_epoch(self, state: TrainState, epoch: int, is_last: bool) -> EpochResult:
         """Returns the saving, which may overlap the next epoch."""
-        run, is_last = self._run, epoch == self._refit.epochs
+        run = self._run
         self._losses = np.append(self._losses, state.loss)
         weights = _finite_weights(state, self._counts, self.fold, epoch)
         if is_last and run.config.count_prior:
@@ -133,7 +157,7 @@ class RefitRun:
         if not is_last:
             parts["training"] = state.to_stored()
         save = functools.partial(run.save, self._refit, parts, loss_curve(self._losses))
-        return EpochResult({"loss": self._losses[-1]}, save)
+        return EpochResult({"loss": self._losses[-1]}, save, is_last)
 
 
 def _finite_weights(state: TrainState, counts: FieldCounts, fold: int, epoch: int) -> Weights:

@@ -17,11 +17,13 @@ from jaxtrip.core.runs.workdir import RUN
 from jaxtrip.data import challenge
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.schema import Columns
+from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.folds import FoldChoice, describe_folds, parse_folds
 from jaxtrip.trips.recommender import Recommender
 from jaxtrip.trips.training.fold_files import complete_fold
 from jaxtrip.trips.training.setup import ConfigChoice, Setup, set_up
+from jaxtrip.trips.training.stopping import OnEpoch
 from jaxtrip.trips.training.trainer import Trainer
 from jaxtrip.trips.workdir import Workdir, default_path
 
@@ -39,8 +41,11 @@ def train(
     workdir: PathLike | None = None,
     label: str | None = None,
     cluster: Cluster | None = None,
+    on_epoch: OnEpoch | None = None,
 ) -> Recommender:
     """Trains a model of trips. The same call again resumes, or opens the finished run.
+
+    With more `epochs`, it goes on training in the same workdir.
 
     Args:
         data: A frame or file of stays, or a folder of the challenge's files.
@@ -57,6 +62,8 @@ def train(
         workdir: Where the run is kept. By default it is under runs/, named from data and config.
         label: The start of that default name.
         cluster: Spreads the folds, or a fold's batches, over processes that make this same call.
+        on_epoch: Is given the `EpochScores` of each epoch of each fold. If it returns True, that
+            fold ends there, ready to answer. If it raises an exception, so does `train`.
 
     Returns:
         The recommender of all that is finished in the workdir.
@@ -68,6 +75,8 @@ def train(
         >>> best = jaxtrip.train("bookings.csv", "best")  # doctest: +SKIP
     """
     folds = parse_folds(fold)
+    if on_epoch is not None and not callable(on_epoch):
+        raise JaxtripError(f"on_epoch must be a function, not {on_epoch!r:.60}")
     with contextlib.ExitStack() as connection, contextlib.ExitStack() as held:
         with contextlib.ExitStack() as joining:
             process = joining.enter_context(distributed_init(cluster))
@@ -80,7 +89,7 @@ def train(
             stored = Workdir.open(workdir) if workdir and is_stored else None
             setup = set_up(data, config, columns, places, folds, earlier, stored)
             run = _prepare(setup, workdir, label or _label_of(data), data, places)
-            trainer = Trainer(run, setup.dataset, setup.warm_start, is_joint)
+            trainer = Trainer(run, setup.dataset, setup.warm_start, is_joint, on_epoch)
             if is_joint and process.number:
                 trainer.follow()
                 connection.close()
@@ -93,6 +102,8 @@ def train(
             size = f"{run.data.trips:,} trips, {run.data.stays:,} stays"
             items = f"{setup.dataset.sizes[0] - 1:,} values of {run.schema.item}"
             log.info("%s, %s; workdir %s", size, items, run.path)
+            if stored:
+                _say_if_lengthened(stored.config, run.config)
             trainer.train_folds(local_folds, lambda: _peers_are_training(run, peer_folds))
         held.close()
         while _peers_are_training(run, peer_folds):
@@ -103,6 +114,18 @@ def train(
             trainer.dismiss_followers()
     # Processes with folds of their own are taken to have as many devices as this one.
     return _recommender(run, trainer.devices_used * (1 if is_joint else process.total))
+
+
+def _say_if_lengthened(before: Config, now: Config) -> None:
+    if before.epochs == now.epochs:
+        return
+    rate = "The rate is constant, so it ends as one run of that length would"
+    if now.schedule != "constant":
+        rate = (
+            f"The rate is annealed: it returns to where a run of {now.epochs} epochs has it by "
+            "now, and falls to 0 again, so the result differs from such a run's"
+        )
+    log.info("the run had %s epochs, and now has %s. %s", before.epochs, now.epochs, rate)
 
 
 def _recommender(run: Workdir, devices_used: int) -> Recommender:

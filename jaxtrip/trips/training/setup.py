@@ -122,6 +122,8 @@ def _config(
         config = Config.preset(preset, **named)
     elif (stays.schema.user or has_places) and "count_prior" not in named:
         config = dataclasses.replace(config, count_prior=True)
+    if stored and "epochs" not in named:  # Only epochs that are asked for make a run longer.
+        config = dataclasses.replace(config, epochs=stored.config.epochs)
     if stored and "missing_rate" not in named and not stored.config.missing_rate:  # Format 1.
         config = dataclasses.replace(config, missing_rate=0)
     return config

@@ -1,6 +1,7 @@
 """Trains a workdir's folds and its refit, on this process's devices or on a whole cluster's."""
 
 import enum
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -20,6 +21,7 @@ from jaxtrip.trips.inputs.folds import REFIT_FOLD, Refit, describe_folds
 from jaxtrip.trips.training.crossval import CrossValidator
 from jaxtrip.trips.training.fold_files import complete_fold, complete_refit
 from jaxtrip.trips.training.fold_run import FoldRun, RefitRun
+from jaxtrip.trips.training.stopping import OnEpoch, is_out_of_patience
 from jaxtrip.trips.training.warm_start import WarmStart
 from jaxtrip.trips.workdir import Workdir
 
@@ -42,11 +44,18 @@ class Trainer:
     """The caller holds the lock of whatever it is asked to train."""
 
     def __init__(
-        self, run: Workdir, dataset: Dataset, warm_start: WarmStart | None, is_joint: bool
+        self,
+        run: Workdir,
+        dataset: Dataset,
+        warm_start: WarmStart | None,
+        is_joint: bool,
+        on_epoch: OnEpoch | None = None,
     ) -> None:
         """If it `is_joint`, each batch is split over a cluster, whose other processes `follow`."""
         self._run, self._dataset, self._warm_start = run, dataset, warm_start
-        self._is_joint = is_joint
+        self._is_joint, self._on_epoch = is_joint, on_epoch
+        self._ended: set[int] = set()
+        """The folds that need no more epochs of this call."""
         self.devices_used = 0
 
     def train_folds(self, folds: Sequence[int], check_peers: Callable[[], object]) -> None:
@@ -56,9 +65,13 @@ class Trainer:
             checkpoints.quarantine_damaged(run.folder(fold))
             if done := run.epochs_done(fold):
                 log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
-            if done == last:
+            if run.is_finished(fold):
                 complete_fold(run, self._dataset, fold)
-        if unfinished := [fold for fold in folds if run.epochs_done(fold) < last]:
+                if done == last or is_out_of_patience(run.curve(fold), run.config.patience):
+                    self._ended.add(fold)
+                else:
+                    self._prepare_to_go_on(fold)
+        if unfinished := [fold for fold in folds if fold not in self._ended]:
             warn_if_gpu_unused()
             validator = self._validator(len(unfinished))
             _within_memory(
@@ -99,6 +112,13 @@ class Trainer:
             else:
                 validator.run_epoch(number, lambda steps: None)
 
+    def _prepare_to_go_on(self, fold: int) -> None:
+        """Format 1 kept no state with the last epoch, which is therefore trained again."""
+        run, done = self._run, self._run.epochs_done(fold)
+        if "training" not in checkpoints.restore(run.folder(fold), done):
+            run.reopen(fold)
+            checkpoints.discard_after(run.folder(fold), done - 1)
+
     def _tell(self, order: _Order, number: int = 0) -> None:
         if self._is_joint:
             broadcast(order, number)
@@ -137,6 +157,8 @@ class Trainer:
             f"fold(s) at a time{split}, products in {validator.step.model.plan.dtype}"
         )
         epochs_done = {fold: run.epochs_done(fold) for fold in folds}
+        # Some may have ended early, before the device ran out of memory.
+        epochs_done |= {n: last for n in folds if n in self._ended and run.is_finished(n)}
         epochs_left = sum(last - done for done in epochs_done.values())
         with Progress("training", epochs_left * validator.batcher.steps_per_epoch) as progress:
             # Only folds that have come equally far can be stepped together.
@@ -165,21 +187,34 @@ class Trainer:
         label: str,
         check_peers: Callable[[], object] = lambda: None,
     ) -> None:
+        latest: dict[int, EpochResult] = {}
+
         def train_epoch(epoch: int) -> EpochResult:
             check_peers()
             states = [state for member in group if (state := member.unscored_state(epoch))]
             if len(states) < len(group):
                 self._tell(_Order.EPOCH, epoch)
                 states = validator.run_epoch(epoch, progress.advance)
+            # A fold that has ended is still stepped with its group, but no longer looked at.
+            going = [n for n in range(len(group)) if n not in latest or not latest[n].ends_run]
             with phase("validating"):
-                pairs = list(zip(group, states, strict=True))
-                results = list(in_threads(lambda pair: pair[0].finish_epoch(pair[1], epoch), pairs))
+                list(in_threads(lambda n: group[n].validate(states[n], epoch), going))
+                ends = {n: group[n].ends_with(epoch, self._on_epoch) for n in going}
+                results = in_threads(
+                    lambda n: group[n].finish_epoch(states[n], epoch, ends[n]), going
+                )
+                for n, result in zip(going, results, strict=True):
+                    latest[n] = result._replace(save=result.save and functools.cache(result.save))
+            self._ended |= {group[n].fold for n in going if ends[n]}
+            # The saver may skip this epoch, so each later one also saves the folds that have ended.
+            saves = [result.save for result in latest.values() if result.save]
 
             def save_all() -> None:
-                list(in_threads(lambda result: result.save and result.save(), results))
+                list(in_threads(lambda save: save(), saves))
 
-            means = pd.DataFrame([result.metrics for result in results]).mean()
-            return EpochResult({str(name): mean for name, mean in means.items()}, save_all)
+            means = pd.DataFrame([latest[n].metrics for n in going]).mean()
+            figures = {str(name): mean for name, mean in means.items()}
+            return EpochResult(figures, save_all, all(ends.values()))
 
         with BackgroundSaver() as saver:
             self._tell(_Order.START, group[0].fold)

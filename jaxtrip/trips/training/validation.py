@@ -8,14 +8,13 @@ come from the epoch that the other half would have chosen.
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.numerics import metrics
 from jaxtrip.core.score_tables import MODEL
-from jaxtrip.trips.config import DEFAULT_K
 from jaxtrip.trips.evaluation.baselines import baseline_ranks, traveller_ranks
 from jaxtrip.trips.evaluation.report import LIVE
 from jaxtrip.trips.inference.scoring import TopK
@@ -47,7 +46,7 @@ class ValidationState:
     probabilities: np.ndarray
 
     @classmethod
-    def empty(cls, trips: int) -> "ValidationState":
+    def empty(cls, trips: int, k: int) -> "ValidationState":
         """The state before the first epoch."""
         return cls(
             curve=np.zeros((0, len(_CURVE_COLUMNS))),
@@ -55,8 +54,8 @@ class ValidationState:
             epoch=np.zeros(trips, np.int32),
             rank=np.zeros(trips, np.int32),
             live_rank=np.zeros(trips, np.int32),
-            items=np.zeros((trips, DEFAULT_K), np.int32),
-            probabilities=np.zeros((trips, DEFAULT_K), np.float32),
+            items=np.zeros((trips, k), np.int32),
+            probabilities=np.zeros((trips, k), np.float32),
         )
 
 
@@ -67,44 +66,40 @@ class Validation:
         self,
         dataset: Dataset,
         fold: int,
+        k: int,
         state: ValidationState | None = None,
         keep_last: bool = False,
     ) -> None:
         """With `keep_last`, every epoch counts as the best so far."""
-        self._dataset, self._keep_last = dataset, keep_last
+        self._dataset, self._k, self._keep_last = dataset, k, keep_last
         self._trips = np.flatnonzero(dataset.folds == fold)
         self._prefixes = final_prefixes(dataset.stays)[self._trips]
         self._targets = dataset.items[self._prefixes.following]
-        self._state = state or ValidationState.empty(len(self._trips))
+        self._state = state or ValidationState.empty(len(self._trips), k)
         self._live_ranks: dict[int, Callable[[], np.ndarray]] = {}
         """For each half, of its chosen epoch. Most are replaced before any save asks for them."""
 
-    def add_epoch(self, loss: float, rank: RankFunction, is_last: bool = True) -> bool:
+    def add_epoch(self, loss: float, rank: RankFunction) -> bool:
         """Scores with `rank`, and says whether this epoch is the fold's best so far."""
         self._state = state = copy.deepcopy(self._state)  # The last one may be being saved.
-        top = rank(self._prefixes, DEFAULT_K + 1)
-        ranks = metrics.worst_ranks_in(*top, self._targets, DEFAULT_K)
+        top, ranks = self._ranked(rank, self._prefixes)
         state.curve = np.vstack([state.curve, (loss, *_accuracy_and_mrr(ranks))])
-        epoch, listed = len(state.curve), min(DEFAULT_K, top.items.shape[1])
-
-        @functools.cache
-        def live_ranks() -> np.ndarray:
-            live = rank(self._prefixes.live(), DEFAULT_K + 1)
-            return metrics.worst_ranks_in(*live, self._targets, DEFAULT_K)
-
-        for half in _HALVES:
-            if self._record_if_best(half, ranks[half::2]):
-                other_half = np.s_[1 - half :: 2]
-                state.epoch[other_half], state.rank[other_half] = epoch, ranks[other_half]
-                state.items[other_half, :listed] = top.items[other_half, :listed]
-                state.probabilities[other_half, :listed] = top.probabilities[other_half, :listed]
-                if self._dataset.features.following and (is_last or not self._keep_last):
-                    self._live_ranks[1 - half] = live_ranks
+        others = [1 - half for half in _HALVES if self._record_if_best(half, ranks[half::2])]
+        self._take(others, len(state.curve), rank, top, ranks)
         return self._record_if_best(_WHOLE, ranks)
 
-    def snapshot(self) -> Callable[[], ValidationState]:
+    def use_reranked(self, rank: RankFunction) -> float:
+        """Takes every prediction from the kept epoch with its reranker, and gives the accuracy."""
+        scores = [tuple(row) for row in self._state.curve[::-1, 1:]]
+        kept = len(scores) - (0 if self._keep_last else scores.index(max(scores)))
+        top, ranks = self._ranked(rank, self._prefixes)
+        self._take(_HALVES, kept, rank, top, ranks)
+        return _accuracy_and_mrr(ranks)[0]
+
+    def snapshot(self, is_last: bool = True) -> Callable[[], ValidationState]:
         """Gives today's state even after more epochs, and only then does its live ranking."""
-        state, live_ranks = self._state, dict(self._live_ranks)
+        state = self._state
+        live_ranks = dict(self._live_ranks) if is_last or not self._keep_last else {}
 
         def completed() -> ValidationState:
             live_rank = state.live_rank.copy()
@@ -128,10 +123,10 @@ class Validation:
             ranks[LIVE] = state.live_rank
         quick = len(dataset.stays) > _MAX_STAYS_FOR_SLOW_BASELINES
         stays = PrefixStays.of(self._prefixes, dataset.codes, dataset.features)
-        ranks |= baseline_ranks(counts, stays, self._targets, DEFAULT_K, quick)
+        ranks |= baseline_ranks(counts, stays, self._targets, self._k, quick)
         histories, places = dataset.histories if schema.user else None, dataset.place_table
         ranks |= traveller_ranks(
-            counts, histories, places, self._prefixes, dataset.items, self._targets, DEFAULT_K
+            counts, histories, places, self._prefixes, dataset.items, self._targets, self._k
         )
         return pd.DataFrame(
             {
@@ -140,10 +135,28 @@ class Validation:
                 schema.item: decode(self._targets),
                 "epoch": state.epoch,
             }
-            | {f"{schema.item}_{n + 1}": decode(state.items[:, n]) for n in range(DEFAULT_K)}
-            | {f"probability_{n + 1}": state.probabilities[:, n] for n in range(DEFAULT_K)}
+            | {f"{schema.item}_{n + 1}": decode(state.items[:, n]) for n in range(self._k)}
+            | {f"probability_{n + 1}": state.probabilities[:, n] for n in range(self._k)}
             | {f"rank_{name}": column for name, column in ranks.items()}
         )
+
+    def _ranked(self, rank: RankFunction, prefixes: Prefixes) -> tuple[TopK, np.ndarray]:
+        top = rank(prefixes, self._k + 1)
+        return top, metrics.worst_ranks_in(*top, self._targets, self._k)
+
+    def _take(
+        self, halves: Sequence[int], epoch: int, rank: RankFunction, top: TopK, ranks: np.ndarray
+    ) -> None:
+        """Makes these the out-of-fold predictions of some halves."""
+        state, listed = self._state, min(self._k, top.items.shape[1])
+        live_ranks = functools.cache(lambda: self._ranked(rank, self._prefixes.live())[1])
+        for half in halves:
+            trips = np.s_[half::2]
+            state.epoch[trips], state.rank[trips] = epoch, ranks[trips]
+            state.items[trips, :listed] = top.items[trips, :listed]
+            state.probabilities[trips, :listed] = top.probabilities[trips, :listed]
+            if self._dataset.features.following:
+                self._live_ranks[half] = live_ranks
 
     def _record_if_best(self, part: int, ranks: np.ndarray) -> bool:
         """Whether these are the best ranks so far on a half or the whole. MRR breaks ties."""

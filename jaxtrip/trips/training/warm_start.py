@@ -1,7 +1,6 @@
 """`init_from`: starting from an earlier run's vocabularies and weights."""
 
 import dataclasses
-import hashlib
 import math
 
 import jax
@@ -21,7 +20,7 @@ from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.dataset import Dataset, make_dataset
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.inputs.folds import NEVER_HELD_OUT, assign_folds
-from jaxtrip.trips.model.weights import Params, Weights
+from jaxtrip.trips.model.weights import Params, Weights, hash_weights
 from jaxtrip.trips.workdir import InheritedData, TrainingRows, Workdir
 
 _ARCHITECTURE = (
@@ -110,7 +109,7 @@ def load_warm_start(
     hashes = seen.format_1_hashes
     hashes = None if hashes is None else hashes.assign(fold=np.int8(NEVER_HELD_OUT))
     rows = TrainingRows(seen.trace[is_absent], absent["fold"].to_numpy(), hashes)
-    warm_start = WarmStart(weights, InheritedData(_hash_weights(weights), absent, rows))
+    warm_start = WarmStart(weights, InheritedData(hash_weights(weights), absent, rows))
     return dataclasses.replace(dataset, folds=folds), warm_start
 
 
@@ -138,8 +137,3 @@ def _is_absent(
         is_present[positions > 0] = hashes["content"].isin(new_hashes["content"])
     lengths = np.diff(np.flatnonzero(positions == 0), append=len(positions))
     return np.repeat(~is_present[np.cumsum(lengths) - 1], lengths)
-
-
-def _hash_weights(weights: list[Weights]) -> str:
-    arrays = jax.tree.leaves([of_model.to_stored() for of_model in weights])
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]

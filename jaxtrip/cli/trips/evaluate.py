@@ -4,16 +4,14 @@ from absl import flags
 
 import jaxtrip
 from jaxtrip.cli import options
+from jaxtrip.cli.trips import shared
 from jaxtrip.trips.config import DEFAULT_K
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_paths(values, "workdir", "A trained run. Repeat it to average several.")
+    shared.define_workdirs(values)
     options.define_path(values, "data", "The trips to score.")
-    truth = "The cities that followed. Without it, each trip's last stay is the target."
-    options.define_path(values, "truth", truth, required=False)
-    targets = "Score each trip's final stay, or all after its first."
-    flags.DEFINE_enum("targets", "final", ["final", "all"], targets, values)
+    shared.define_targets(values)
     options.define_k(values, DEFAULT_K)
     options.define_json(values)
 
