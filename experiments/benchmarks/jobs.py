@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
 import jaxtrip
 from experiments.benchmarks import inputs
 from jaxtrip import hotels
@@ -17,6 +19,7 @@ TABLE_OF_METHOD = {
     "concepts": "reviews",
     "queries": "searches",
 }
+PLANNED_STAYS, BATCH = 500, 32
 CONCEPT, QUERY = "family friendly", "market 1"
 
 
@@ -69,10 +72,56 @@ def _trip_jobs(name: str, folder: Path) -> Iterator[Job]:
         _method("run", "recommend", "test.csv"),
         Request("--workdir=run", "/v1/next", body),
     )
+    yield from _decision_jobs(test, trip, body, folder)
     yield Job(
         "evaluate", "evaluate --workdir=run --data=test.csv", _method("run", "evaluate", "test.csv")
     )
     yield Job("report", "report --workdir=run --output=out.html", functools.partial(_report, "run"))
+
+
+def _decision_jobs(
+    test: pd.DataFrame, trip: pd.DataFrame, body: dict[str, object], folder: Path
+) -> Iterator[Job]:
+    """They follow training. Plans are for the test table's first `PLANNED_STAYS`."""
+    test[:PLANNED_STAYS].to_csv(folder / "some.csv", index=False)
+    seen = set(pd.read_csv(folder / "train.csv").filter(["city_id", "item_id"]).iloc[:, 0])
+    stays = [str(item) for item in trip.filter(["city_id", "item_id"]).iloc[:, 0]]
+    item = str(next(id for id in test.filter(["city_id", "item_id"]).iloc[:, 0] if id in seen))
+    rules = {"exclude_visited": True, "where": "stays>1"}
+
+    def job(name: str, command: str, call: Callable[[], object], *request: object) -> Job:
+        word, _, flags = command.partition(" ")
+        asked = Request("--workdir=run", *request) if request else None
+        return Job(name, f"{word} --workdir=run {flags}", call, asked)
+
+    yield job(
+        "predict with rules",
+        "predict --data=test.csv --output=out.csv --exclude_visited --where='stays>1'",
+        _method("run", "recommend", "test.csv", **rules),
+        "/v1/next",
+        body | rules,
+    )
+    yield job(
+        "probabilities, or a batch",
+        "predict --data=some.csv --output=out.csv --long",
+        _method("run", "probabilities", "some.csv"),
+        "/v1/next",
+        {"trips": [body] * BATCH},
+    )
+    plan = "plan --data=some.csv --output=out.csv"
+    yield job("plan", plan, _method("run", "plan", "some.csv"), "/v1/plan", body)
+    yield job(
+        "explain",
+        f"explain --stays={','.join(stays)} --item={item}",
+        _method("run", "explain", stays, item),
+        "/v1/explain",
+        body | {"item": item},
+    )
+    similar = _method("run", "similar", item)
+    yield job("similar", f"similar --item={item}", similar, f"/v1/similar?item={item}")
+    yield job("export", "export --output=out.parquet", _method("run", "export", "out.parquet"))
+    compare = _call("compare", "run", "run", "test.csv")
+    yield job("compare", "compare --workdir=run --data=test.csv", compare)
 
 
 def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
@@ -161,12 +210,14 @@ def _call_now(function: str, *arguments: object, **keywords: object) -> object:
     return getattr(hotels if package else jaxtrip, name)(*arguments, **keywords)
 
 
-def _method(workdir: str, name: str, *arguments: object) -> Callable[[], object]:
-    return functools.partial(_method_now, workdir, name, *arguments)
+def _method(
+    workdir: str, name: str, *arguments: object, **keywords: object
+) -> Callable[[], object]:
+    return functools.partial(_method_now, workdir, name, *arguments, **keywords)
 
 
-def _method_now(workdir: str, name: str, *arguments: object) -> object:
-    return getattr(_loaded(workdir), name)(*arguments)
+def _method_now(workdir: str, name: str, *arguments: object, **keywords: object) -> object:
+    return getattr(_loaded(workdir), name)(*arguments, **keywords)
 
 
 @functools.cache

@@ -4,6 +4,8 @@ The clients are one process of this same machine, so they take some of its time.
 """
 
 import asyncio
+import http.client
+import itertools
 import json
 import shutil
 import subprocess
@@ -25,7 +27,7 @@ from jaxtrip.trips.config import PRESETS, Preset
 FLAGS = flags.FLAGS
 HOST = "127.0.0.1"
 REQUEST_HEAD = f"POST /v1/next HTTP/1.1\r\nHost: {HOST}\r\nContent-Type: application/json\r\n"
-BUSY_CLIENTS = 32
+BUSY_CLIENTS, TURNS, SWAP_SECONDS = 32, 5, 300
 
 
 def prepare_workdirs(train: pd.DataFrame, output: Path, preset: Preset) -> list[Path]:
@@ -38,13 +40,13 @@ def prepare_workdirs(train: pd.DataFrame, output: Path, preset: Preset) -> list[
     return [one, ten]
 
 
-def request_bodies(test: pd.DataFrame) -> list[bytes]:
+def request_bodies(test: pd.DataFrame, **rules: object) -> list[bytes]:
     """For each trip, a request for the city of its last stay."""
     bodies = []
     for _, trip in test.astype("str").groupby("utrip_id"):
         *stays, following = trip.to_dict("records")
         if stays:
-            bodies.append(json.dumps({"stays": stays, "next": following}).encode())
+            bodies.append(json.dumps({"stays": stays, "next": following} | rules).encode())
     return bodies
 
 
@@ -71,9 +73,45 @@ async def run_clients(port: int, bodies: Sequence[bytes], count: int, seconds: f
     return 1e3 * np.concatenate(await asyncio.gather(*clients))
 
 
-def measure(workdir: Path, bodies: Sequence[bytes], seconds: float) -> dict[str, float]:
-    """Starts a server, and measures it with one client and then with many."""
-    command = jaxtrip_command("serve", f"--workdir={workdir}", "--port=0")
+def link(path: Path, workdir: Path) -> None:
+    """Points the link at the workdir, in one step."""
+    (new := path.with_name("new-link")).symlink_to(workdir.resolve())
+    new.replace(path)
+
+
+def served_version(port: int) -> str:
+    """As /healthz gives it."""
+    client = http.client.HTTPConnection(HOST, port)
+    client.request("GET", "/healthz")
+    return json.load(client.getresponse())["models"][0]["version"]
+
+
+def measure_swap(port: int, bodies: Sequence[bytes], path: Path, other: Path) -> dict[str, float]:
+    """Keeps the server busy from when the link changes until the other model has answered."""
+    before, started, times = served_version(port), time.perf_counter(), []
+    link(path, other)
+    while served_version(port) == before:
+        if time.perf_counter() - started > SWAP_SECONDS:
+            raise TimeoutError("the model was not swapped in")
+        times.append(asyncio.run(run_clients(port, bodies, BUSY_CLIENTS, seconds=2)))
+    seconds = time.perf_counter() - started
+    busy = np.concatenate([*times, asyncio.run(run_clients(port, bodies, BUSY_CLIENTS, seconds=3))])
+    return {
+        "swap: seconds": seconds,
+        "swap: requests": len(busy),
+        "swap: errors": np.isnan(busy).sum(),
+        "swap: p99 ms": np.nanpercentile(busy, 99),
+        "swap: longest ms": np.nanmax(busy),
+    }
+
+
+def measure(workdir: Path, other: Path, test: pd.DataFrame, seconds: float) -> dict[str, float]:
+    """Measures a server with one client, with many, and while it swaps in the `other` workdir."""
+    country = test["hotel_country"].mode()[0]
+    bodies = request_bodies(test)
+    with_rules = request_bodies(test, exclude_visited=True, where=f"country={country}")
+    link(current := workdir.with_name("current"), workdir)
+    command = jaxtrip_command("serve", f"--workdir={current}", "--port=0", "--watch")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             announcement = next(line for line in server.stderr if "serving on" in line)
@@ -81,8 +119,13 @@ def measure(workdir: Path, bodies: Sequence[bytes], seconds: float) -> dict[str,
             alone = asyncio.run(run_clients(port, bodies, 1, seconds=4))
             asyncio.run(run_clients(port, bodies, BUSY_CLIENTS, seconds=3))  # Starts the threads.
             bytes_before = psutil.Process(server.pid).memory_info().rss
-            busy = asyncio.run(run_clients(port, bodies, BUSY_CLIENTS, seconds))
+            turns = [  # In turn, since the machine's speed drifts.
+                asyncio.run(run_clients(port, kind, BUSY_CLIENTS, seconds / TURNS))
+                for kind in [bodies, with_rules] * TURNS
+            ]
+            busy, ruled = np.concatenate(turns[::2]), np.concatenate(turns[1::2])
             bytes_after = psutil.Process(server.pid).memory_info().rss
+            swap = measure_swap(port, bodies, current, other)
         finally:
             server.terminate()
     return {
@@ -91,9 +134,11 @@ def measure(workdir: Path, bodies: Sequence[bytes], seconds: float) -> dict[str,
         f"p99 ms, {BUSY_CLIENTS} clients": np.nanpercentile(busy, 99),
         "requests/s, 1 client": 1e3 / alone.mean(),
         f"requests/s, {BUSY_CLIENTS} clients": len(busy) / seconds,
-        "errors": np.isnan(busy).sum(),
+        "the same with rules": len(ruled) / seconds,
+        "errors": np.isnan(busy).sum() + np.isnan(ruled).sum(),
         "MB before": bytes_before / 1e6,
         "MB after": bytes_after / 1e6,
+        **swap,
     }
 
 
@@ -101,8 +146,10 @@ def main() -> None:
     """Measures a server of one fold and one of ten."""
     world = jaxtrip.generate(1)
     workdirs = prepare_workdirs(world.train, Path(FLAGS.output), FLAGS.preset)
-    bodies = request_bodies(world.test[:10_000])
-    columns = {workdir.name: measure(workdir, bodies, FLAGS.seconds) for workdir in workdirs}
+    columns = {
+        workdir.name: measure(workdir, other, world.test[:10_000], FLAGS.seconds)
+        for workdir, other in itertools.permutations(workdirs)
+    }
     print(pd.DataFrame(columns).round(1).to_string())
 
 

@@ -9,7 +9,8 @@ from absl import flags
 
 import jaxtrip
 from experiments.accuracy import session_logs
-from jaxtrip.cli import options, train
+from jaxtrip.cli import options
+from jaxtrip.cli.trips import train
 from jaxtrip.data.schema import SESSIONS
 
 _TEST_SESSIONS = 3000

@@ -14,7 +14,6 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 from pydantic_core import ErrorDetails
 
-from jaxtrip import __version__
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.progress import log, phase, warnings_only
 from jaxtrip.hotels.recommender import HotelRecommender
@@ -45,7 +44,6 @@ class Health(BaseModel):
     largest_k: int | None = Field(description="The longest list of next cities.")
     hotels: list[str] = Field(description="The method of each hotel model.")
     models: list[ServedModel]
-    version: str = Field(description="Of jaxtrip.")
     swap_error: str | None = Field(description="Why newer models were not swapped in, if so.")
 
 
@@ -93,7 +91,6 @@ def create_app(
             largest_k=trip_routes.largest_k(trips) if trips else None,
             hotels=[model.config.name for model in hotels],
             models=served,
-            version=__version__,
             swap_error=app.state.swap_error,
         )
 

@@ -115,3 +115,25 @@ def test_ten_folds_on_the_real_sample_and_both_releases(run, real_data):
     submission = Path("booking.csv").read_text()
     assert submission == Path("booking_challenge_release.csv").read_text()
     assert len(submission.splitlines()) == 58
+
+
+def test_rules_plans_and_vectors(run, one_fold, folder, tmp_path):
+    workdir, data = f"--workdir={one_fold.workdir.path}", f"--data={folder}/test_set.csv"
+    (tmp_path / "ids.txt").write_text("1\n2\n3\n")
+    rules = "--candidates=ids.txt", "--where=id!=2", "--json"
+    said = json.loads(run("predict", workdir, data, "--output=a.csv", *rules).out)
+    wide = pd.read_csv("a.csv")
+    assert said["short_lists"] == said["trips"] == len(wide)
+    assert {*wide.iloc[:, 1:].stack().dropna()} == {1, 3}
+    run("plan", workdir, data, "--output=b.csv", "--steps=2", "--repeats", *rules)
+    assert len(pd.read_csv("b.csv")) == 4 * len(wide)
+    assert (
+        "one of the inputs"
+        in run("plan", workdir, data, "--output=b.csv", "--candidates=b.csv", status=1).err
+    )
+    assert (
+        json.loads(run("similar", workdir, "--item=1", *rules).out)["results"][0]["city_id"] == "3"
+    )
+    run("export", workdir, "--output=c.parquet")
+    assert pd.read_parquet("c.parquet")["city_id"].tolist() == one_fold.embeddings().index.tolist()
+    assert "give it twice" in run("compare", workdir, status=2).err

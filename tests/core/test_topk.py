@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxtrip.core.numerics.topk import largest, query_chunk_size, top_k, top_k_padded
+from jaxtrip.core.numerics.topk import as_bits, largest, query_chunk_size, top_k, top_k_padded
 
 
 def test_by_hand_the_mean_outvotes_each_members_favourite_and_ties_go_to_the_lower_item():
@@ -53,3 +53,17 @@ def test_the_largest_equal_a_stable_sort(items, k, distinct):
     expected = np.argsort(-scores, axis=1, kind="stable")[:, :k]
     np.testing.assert_array_equal(found, expected)
     np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, 1))
+
+
+@pytest.mark.parametrize("items", [70, 5000])
+def test_a_mask_strikes_items_out(items):
+    rng = np.random.default_rng(items)
+    scores = rng.normal(size=(3, items)).astype("f")
+    masks = rng.random((3, items)) < np.array([[0.5], [0.002], [1]])
+    values, found = jax.jit(largest, static_argnums=1)(scores, 12, np.stack([*map(as_bits, masks)]))
+    expected = np.sort(np.where(masks, scores, -np.inf))[:, :-13:-1]
+    np.testing.assert_array_equal(values, expected)
+    is_listed = np.isfinite(expected)
+    np.testing.assert_array_equal(
+        scores[is_listed.nonzero()[0], found[is_listed]], values[is_listed]
+    )

@@ -113,7 +113,7 @@ def test_places_get_their_kinds_from_the_cells(capsys):
     assert places.frame.loc["c", ["latitude", "name", "price"]].tolist() == [67.3, "C", 1200]
     assert places.frame["region"].nunique() == 2
     said = capsys.readouterr().err
-    assert "not used: address" in said
+    assert "only for rules: address" in said
     assert "5 places, of which 3 have no visit; 1 visited ones are not listed" in said
     for bad, message in (
         (table.assign(Lat=91), "outside -90 to 90"),

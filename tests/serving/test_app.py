@@ -195,6 +195,15 @@ def test_no_request_compiles(stored, caplog):
                 assert TestClient(routes).post("/v1/next", json=body).is_success
                 body = {"events": [{"item_id": 1}] * length, "k": k}
                 assert TestClient(routes).post("/v1/hotels/rank", json=body).is_success
+                body = {"stays": [STAY] * length, "exclude_visited": True, "where": "stays>3"}
+                for path, more in {
+                    "next": {"k": k, "candidates": [2] * k},
+                    "plan": {"k": k, "steps": 2 + k % 2, "end": 1 if k > 4 else None},
+                }.items():
+                    assert TestClient(routes).post(f"/v1/{path}", json=body | more).is_success
+                body = {"stays": [STAY] * min(length, 40), "item": 2}
+                assert TestClient(routes).post("/v1/explain", json=body).is_success
+                assert TestClient(routes).get(f"/v1/similar?item=2&k={k}").is_success
             lengths = (1, 3, 32, 33, 256, *[7] * 40)
             trips.answerer.answer([trips.answerer.read([STAY] * length) for length in lengths])
         finally:

@@ -34,12 +34,13 @@ def as_bits(mask: np.ndarray) -> np.ndarray:
     return np.packbits(np.pad(mask, (0, -len(mask) % GROUP)), bitorder="little").view("<u4")
 
 
-def is_set(
+def take_bits(
     bits: UInt32[Array, "query word"], items: Int[Array, "query listed"]
-) -> Bool[Array, "query listed"]:
-    """Looks each query's items up in its mask."""
-    words = jnp.take_along_axis(bits, items // GROUP, axis=1)
-    return (words >> (items % GROUP).astype(words.dtype)) & 1 == 1
+) -> tuple[Bool[Array, "query listed"], UInt32[Array, "query word"]]:
+    """Whether each query's mask has its items, and the masks without them. Those must differ."""
+    cells = jnp.arange(len(bits))[:, None], items // GROUP
+    taken = bits[cells] & (np.uint32(1) << (items % GROUP).astype(bits.dtype))
+    return taken != 0, bits.at[cells].subtract(taken)
 
 
 def largest(
@@ -57,7 +58,7 @@ def largest(
             scores = _masked(groups, allowed).reshape(queries, -1)[:, :items]
         # If XLA sees the result being sliced, it sorts whole rows on a CPU, 100 times slower.
         return tuple(lax.optimization_barrier(lax.top_k(scores, k)))
-    maxima = (groups if allowed is None else _masked(groups, allowed)).max(axis=2)
+    maxima = groups.max(axis=2) if allowed is None else _masked_maxima(groups, allowed)
     best_groups = jnp.sort(largest(maxima, k)[1], axis=1)
     flat = (best_groups + groups.shape[1] * jnp.arange(queries)[:, None]).ravel()
     of_best = groups.reshape(-1, GROUP).at[flat]
@@ -114,6 +115,14 @@ def padded_sizes(size: int, smallest: int) -> list[int]:
 def _masked(groups: Array, words: Array) -> Array:
     bit_of_item = (1 << np.arange(GROUP, dtype=np.uint32))[None, None]
     return jnp.where(words[..., None] & bit_of_item != 0, groups, -jnp.inf)
+
+
+def _masked_maxima(groups: Array, words: Array) -> Array:
+    """For a reduction, XLA would first write out all the masked scores."""
+    by_place = (
+        jnp.where(words & np.uint32(1 << n) != 0, groups[..., n], -jnp.inf) for n in range(GROUP)
+    )
+    return functools.reduce(jnp.maximum, by_place)
 
 
 _largest = jax.jit(largest, static_argnums=1)

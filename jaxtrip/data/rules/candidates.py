@@ -40,6 +40,13 @@ def read_ids(ids: object, known: Vocabulary, field: str) -> list[str]:
     return [text for text in texts if text]
 
 
+def read_one_list(given: Candidates, item_column: str, known: Vocabulary) -> list[str]:
+    """The ids of a list or a table, where there are no sessions to have lists of their own."""
+    if not _is_table(given):
+        return read_ids(given, known, "candidates")
+    return read_candidates(given, item_column, known, {}).ids.dropna().tolist()
+
+
 def read_candidates(
     given: Candidates, item_column: str, known: Vocabulary, sessions: Mapping[str, pd.Series]
 ) -> CandidateLists:
@@ -50,13 +57,13 @@ def read_candidates(
         item_column: The usual header of the ids.
         known: The model's items.
         sessions: For each header that lists may be keyed by, the value of every session. The keys
-            of a dict are of the first. With none, there must be a single list.
+            of a dict are of the first.
     """
-    if isinstance(given, Mapping) and sessions:
+    if isinstance(given, Mapping):
         lists = {key: read_ids(ids, known, "candidates") for key, ids in given.items()}
         pairs = [(key, id) for key, ids in lists.items() for id in ids or [""]]
         given = pd.DataFrame(pairs, columns=[next(iter(sessions)), item_column], dtype=object)
-    elif isinstance(given, pd.Series | pd.Index) or not _is_table(given):
+    elif not _is_table(given):
         return CandidateLists(pd.Series(read_ids(given, known, "candidates"), dtype=object))
     table = _read(given, [item_column, *_ITEMS, *_LISTS, *sessions])  # type: ignore[arg-type]
     key = table.find(list(sessions))

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.softmax import MASKED_LOGIT
-from jaxtrip.core.numerics.topk import GROUP, is_set, largest, top_k
+from jaxtrip.core.numerics.topk import GROUP, largest, take_bits, top_k
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.extensions import distinct_cells, shift_visited
@@ -113,12 +113,10 @@ class _Distribution(NamedTuple):
 
     def best_allowed(self, count: int, allowed: _Bits) -> tuple[Array, Array]:
         """The listed items and `count` more, with their probabilities. Only `allowed` ones stay."""
-        logits, further = largest(self.logits, min(count, self.logits.shape[1]), allowed)
-        # The counts' candidates are masked in the logits, but the model's own are not.
-        models_own = self.items[:, None, -reranker.MODEL_CANDIDATES :]
-        is_new = (logits > MASKED_LOGIT / 2) & (further[..., None] != models_own).all(axis=-1)
+        is_allowed, unlisted = take_bits(allowed, self.items)
+        logits, further = largest(self.logits, min(count, self.logits.shape[1]), unlisted)
         items = jnp.hstack([self.items, further])
-        is_kept = jnp.hstack([is_set(allowed, self.items), is_new])
+        is_kept = jnp.hstack([is_allowed, logits > MASKED_LOGIT / 2])
         probabilities = jnp.hstack([self.listed, jnp.exp(logits + self.log_scale)])
         return jnp.where(is_kept, items, UNKNOWN), probabilities
 
@@ -174,8 +172,7 @@ def best_items(
     if allowed is None:
         items, probabilities, *_ = _reranked(k, *members[0])
     else:
-        listed = 1 if counted[0] is None else reranker.MODEL_CANDIDATES
-        items, probabilities = _reranked(0, *members[0]).best_allowed(listed + k, allowed)
+        items, probabilities = _reranked(0, *members[0]).best_allowed(k, allowed)
     probabilities, places = largest(jnp.where(items == UNKNOWN, -1, probabilities), k)
     return probabilities, jnp.take_along_axis(items, places, axis=1)
 
