@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
 from jaxtrip.core.errors import JaxtripError
@@ -9,7 +11,9 @@ from jaxtrip.core.text import normalize_text
 from jaxtrip.hotels.training.inputs import RulesToml
 
 PhraseKind = Literal["mentions", "praise", "complaints"]
-_KINDS = get_args(PhraseKind)
+_UNRELATED = "unrelated"
+"""The kind of a phrase that only looks like one of the concept's, as "hot dog" does."""
+_KINDS = (*get_args(PhraseKind), _UNRELATED)
 
 
 class Meaning(NamedTuple):
@@ -38,10 +42,22 @@ class ConceptRules:
                         f"the {kind} of the concept {concept} must be a list of phrases"
                     )
                 for phrase in phrases:
-                    meanings.setdefault(normalize_text(phrase), []).append(Meaning(concept, kind))
+                    of_phrase = meanings.setdefault(normalize_text(phrase), [])
+                    of_phrase += [] if kind == _UNRELATED else [Meaning(concept, kind)]
         if not meanings:
             raise JaxtripError("the rules list no phrase of any concept")
         return meanings
+
+    @functools.cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """`phrase_pattern` of the `meanings`."""
+        return phrase_pattern(self.meanings)
+
+
+def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str]:
+    """Finds normalised phrases or their plurals, the longest first, as the group "phrase"."""
+    longest_first = sorted(phrases, key=len, reverse=True)
+    return re.compile(rf"\b(?P<phrase>{'|'.join(longest_first)})(?:s|(?<=[sxh])es)?\b")
 
 
 def _is_phrase(value: object) -> bool:
