@@ -27,6 +27,7 @@ SHAPE_CHECKED = [
     "jaxtrip.core.numerics.row_adamw",
     "jaxtrip.core.numerics.softmax",
     "jaxtrip.core.numerics.topk",
+    "jaxtrip.core.reranking.network",
     "jaxtrip.trips.model",
     "jaxtrip.trips.reranking.network",
 ]

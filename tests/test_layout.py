@@ -39,6 +39,7 @@ LAYERS = {
         "evaluation",
         "workdir",
         "answers",
+        "concept_search",
         "recommender",
         "fitting",
     ],

@@ -43,6 +43,16 @@ class RealData:
             return Split(*split(train, "session_id"))
         return Split(train, pd.read_csv(self.folder / "trivago_cities/test.csv.gz"))
 
+    def countries(self) -> Split:
+        """trivago's sessions in Japan and Germany, split by session."""
+        events = pd.read_csv(self.folder / "trivago_two_countries/train.csv.gz")
+        return Split(*split(events, "session_id", self.validation))
+
+    def challenge_log(self) -> Split:
+        """trivago's raw events in many cities, with lists and their prices, split by user."""
+        events = pd.read_parquet(self.folder / "trivago_sessions_100k/events.parquet")
+        return Split(*split(events, "user_id", self.validation))
+
     def rio(self) -> Split:
         """trivago's click-outs in Rio, split by user."""
         events = pd.read_csv(self.folder / "trivago_rio/clickouts.csv.gz")

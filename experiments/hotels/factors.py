@@ -24,9 +24,8 @@ PEER_BPR = "implicit bpr"
 OURS = {"als": ALS(), "bpr": BPR(), GLOBAL_NEGATIVES: BPR(same_market=False)}
 
 
-def make_peers(counts: csr_matrix) -> dict[str, object]:
+def make_peers(ours: ALS, counts: csr_matrix) -> dict[str, object]:
     """implicit's models, unfitted. Our penalty depends on the [session, hotel] `counts`."""
-    ours = ALS()
     return {
         "implicit als, its defaults": AlternatingLeastSquares(random_state=0),
         "implicit als, our settings": AlternatingLeastSquares(
@@ -60,12 +59,12 @@ def score_function(model: object, ids: pd.Index, has_fold_in: bool) -> ScoreFunc
 
 def compare(name: str, data: Split, session: str, item: str, output: Path) -> None:
     """Fits ours and implicit's on one data set, whose columns of `session` and `item` are named."""
-    ranks, told, seconds = {}, {}, {}
+    ranks, told, seconds, configs = {}, {}, {}, {}
     for label, method in OURS.items():
         started = time.perf_counter()
         model = fit(data.train, method, catalog=data.catalog)
         seconds[label] = time.perf_counter() - started
-        report = model.evaluate(data.test)
+        report, configs[label] = model.evaluate(data.test), model.config
         ranks[label], told[label] = report.ranks["model"], report.known_market_ranks["model"]
     for baseline in ("popularity", "cooccurrence", "random_walk"):
         ranks[baseline] = report.ranks[baseline]
@@ -82,7 +81,7 @@ def compare(name: str, data: Split, session: str, item: str, output: Path) -> No
     columns, ids = pd.factorize(distinct[item])
     counts = csr_matrix((np.ones(len(rows), np.float32), (rows, columns)))
     with threadpoolctl.threadpool_limits(1, "blas"):  # As implicit advises.
-        for label, peer in make_peers(counts).items():
+        for label, peer in make_peers(configs["als"], counts).items():
             started = time.perf_counter()
             peer.fit(counts, show_progress=False)
             seconds[label] = time.perf_counter() - started

@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from jaxtrip import hotels
 from jaxtrip.hotels.fitting import read_rules
 from jaxtrip.hotels.methods import als
-from jaxtrip.hotels.methods.concepts.fit import affinities
+from jaxtrip.hotels.methods.concepts.evidence import Evidence
 from jaxtrip.hotels.methods.concepts.reviews import read_reviews
 from jaxtrip.hotels.model.embedding import Origin
 from jaxtrip.hotels.reader import HotelReader
@@ -22,7 +22,7 @@ from jaxtrip.hotels.training.epochs import EpochRunner
 
 
 def als_penalty(config: hotels.ALS, counts: csr_matrix) -> float:
-    """The L2 penalty that our ALS would take for these counts."""
+    """The L2 penalty that our ALS would take for these counts, with a fitted model's config."""
     return als.penalty(config, counts)
 
 
@@ -43,7 +43,7 @@ def concept_scores(model: hotels.HotelRecommender) -> pd.DataFrame:
     """How well each hotel fits each concept, as [hotel, concept]."""
     embedding, ids = model.fitted.model.embedding, model.hotels()["item_id"]
     # Row 0 of each table is the unknown entry.
-    scores = affinities(embedding, np.arange(1, len(ids) + 1), np.arange(1, len(embedding.terms)))
+    scores = Evidence(embedding).fits(np.arange(1, len(embedding.terms))).scores[1:]
     return pd.DataFrame(scores, ids, embedding.terms.values)
 
 

@@ -95,9 +95,14 @@ def concepts(real: RealData, output: Path) -> None:
 
     ranks = _withheld_concept_ranks(mentions, real)
     comparison.publish(output, "concepts_withheld", ranks, "concept frequency", k=3)
-    correlations = _aspect_correlations(mentions, folder)
     print("Rank correlation with other guests' aspect ratings, given their overall rating")
-    results.publish(output, "concepts_aspects", correlations)
+    scores = _concept_scores(mentions)
+    # Settings were chosen on the hotels whose id is even.
+    halves = {"even": [0]} if real.validation else {"odd": [1], "all": [0, 1]}
+    for name, remainders in halves.items():
+        chosen = {n: table[np.isin(table.index % 2, remainders)] for n, table in scores.items()}
+        correlations = _aspect_correlations(chosen, folder)
+        results.publish(output, f"concepts_aspects_{name}", correlations, decimals=3)
 
 
 def _fit_concepts(
@@ -131,18 +136,21 @@ def _withheld_concept_ranks(mentions: pd.DataFrame, real: RealData) -> dict[str,
     return ranks
 
 
-def _aspect_correlations(mentions: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def _concept_scores(mentions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    net_praise = mentions.pivot_table("sentiment", "hotel", "concept", aggfunc="sum", fill_value=0)
+    return {
+        "concepts": _fit_concepts(mentions),
+        "tagger's net share": net_praise.div(mentions["hotel"].value_counts(), axis=0),
+    }
+
+
+def _aspect_correlations(scores: dict[str, pd.DataFrame], folder: Path) -> pd.DataFrame:
     """Sets each concept's scores against the aspect ratings of reviews whose text was not read."""
     ratings = pd.read_parquet(folder / "ratings.parquet")
     was_read = ratings["review_id"].isin(pd.read_parquet(folder / "texts.parquet")["review_id"])
     stars = ratings.loc[~was_read, ["overall", *CONCEPT_BY_ASPECT]]
     by_hotel = stars.where(stars > 0).groupby(ratings["hotel_id"])
     means = by_hotel.mean().where(by_hotel.count() >= FEWEST_RATINGS)
-    net_praise = mentions.pivot_table("sentiment", "hotel", "concept", aggfunc="sum", fill_value=0)
-    scores = {
-        "concepts": _fit_concepts(mentions),
-        "tagger's net share": net_praise.div(mentions["hotel"].value_counts(), axis=0),
-    }
     rows = {}
     for aspect, concept in CONCEPT_BY_ASPECT.items():
         row = {}
@@ -151,7 +159,9 @@ def _aspect_correlations(mentions: pd.DataFrame, folder: Path) -> pd.DataFrame:
             row[name] = partial_rank_correlation(rated[aspect], rated["score"], rated["overall"])
         margin = results.Z_95 / np.sqrt(len(rated) - 4)  # Fisher's, with one variable held fixed.
         rows[aspect] = row | {"hotels": len(rated), "margin": margin}
-    return pd.DataFrame(rows).T
+    table = pd.DataFrame(rows).T
+    table.loc["mean"] = table[list(scores)].mean()
+    return table
 
 
 def partial_rank_correlation(first: pd.Series, second: pd.Series, given: pd.Series) -> float:
@@ -171,7 +181,8 @@ def queries(real: RealData, output: Path) -> None:
     known_share = pd.Series([target for _, target in searches]).isin(places).mean()
     print(f"{known_share:.0%} of the places sought are in train")
 
-    for letters in (0, 1, 3):
+    rows_by_letters = {}
+    for letters in (0, 1, 2, 3, 5, 8, 100):
         rows = []
         for earlier, target in searches:
             typed, is_new = target[:letters], ~places.isin(earlier)
@@ -180,11 +191,13 @@ def queries(real: RealData, output: Path) -> None:
             lists = {
                 "queries": completed[~completed.isin(earlier)],
                 "prefix matching": places[is_new & has_prefix],
-                "popularity": places[is_new],
             }
             rows.append({name: _rank_in(listed, target) for name, listed in lists.items()})
         ranks = {name: column.to_numpy() for name, column in pd.DataFrame(rows).items()}
-        comparison.publish(output, f"queries_{letters}_letters", ranks, "prefix matching")
+        table = comparison.table(ranks, "prefix matching")
+        theirs = table.loc["prefix matching", ["hit@10", "mrr"]].add_prefix("prefix matching: ")
+        rows_by_letters[letters] = pd.concat([table.loc["queries"].drop(["from", "to"]), theirs])
+    results.publish(output, "queries", pd.DataFrame(rows_by_letters), decimals=3)
 
 
 def _searches_for_new_places(log: pd.DataFrame) -> list[tuple[list[str], str]]:

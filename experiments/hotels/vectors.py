@@ -1,6 +1,8 @@
 """Do Airbnb's and Expedia's additions pay on real data? Ablations, cold start and alignment."""
 
 import collections
+import functools
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,8 +17,10 @@ from experiments.hotels.protocol import HotelIds, ScoredSession, ScoreFunction
 from jaxtrip import hotels
 from jaxtrip.core.numerics.metrics import MISS
 from jaxtrip.core.runs.devices import compilation_cache
+from jaxtrip.hotels.config import method_named
 
 FLAGS = flags.FLAGS
+METHODS = ("best", "listing2vec", "item2vec", "als", "bpr")
 VARIANTS = {
     "listing2vec": hotels.Listing2Vec(ranker=False),
     "no market negatives": hotels.Listing2Vec(ranker=False, market_negatives=0, negatives=12),
@@ -31,6 +35,26 @@ WITH_AND_WITHOUT_ATTRIBUTES = {
     "clicks only": hotels.Listing2Vec(ranker=False),
     "hotel2vec": hotels.Hotel2Vec(ranker=False),
 }
+
+
+def methods(real: RealData, output: Path) -> None:
+    """Each method that learns from clicks, at its defaults, beside the baselines."""
+    sets = {
+        "cities": real.cities(),
+        "countries": real.countries(),
+        "rio": real.rio(),
+        "tripadvisor": real.tripadvisor(),
+    }
+    for name, (train, test, catalog) in sets.items():
+        ranks, seconds = {}, {}
+        for method in METHODS:
+            started = time.perf_counter()
+            model = hotels.fit(train, method_named(method, ranker=False), catalog=catalog)
+            seconds[method] = time.perf_counter() - started
+            of_baselines = dict(model.evaluate(test).ranks)
+            ranks[method] = of_baselines.pop("model")
+        all_ranks, times = ranks | of_baselines, pd.Series(seconds)
+        comparison.publish(output, f"methods_{name}", all_ranks, "random_walk", seconds=times)
 
 
 def ablation(real: RealData, output: Path) -> None:
@@ -109,11 +133,20 @@ def coverage(real: RealData, output: Path) -> None:
 
 
 def alignment(real: RealData, output: Path) -> None:
-    """A constructed split: a fifth of the sessions are the small brand, and the rest the source."""
+    """A constructed split: a fifth of the sessions are a small brand, and the rest a large one."""
     train, test, _ = real.cities()
     large, small = split(train, "session_id")
-    source, alone = hotels.fit(large), hotels.fit(small)
-    aligned = hotels.fit(small, align_to=source)
+    fit = functools.partial(hotels.fit, method="listing2vec")
+    source, alone = fit(large), fit(small)
+    aligned = fit(small, align_to=source)
+    brands = {"small": (alone, aligned), "large": (source, fit(large, align_to=alone))}
+    pooled = fit(train).evaluate(test).ranks["model"]
+    for brand, models in brands.items():
+        without, with_it = (model.evaluate(test).ranks for model in models)
+        within = {"no alignment": without["model"], "aligned": with_it["model"]}
+        within |= {"both logs as one": pooled, "random walk": without["random_walk"]}
+        comparison.publish(output, f"within_the_{brand}_brand", within, "no alignment")
+
     source_vectors, small_vectors = source.vectors(), alone.vectors()
     in_both = small_vectors.index.intersection(source_vectors.index)
     mapping, *_ = np.linalg.lstsq(small_vectors.loc[in_both], source_vectors.loc[in_both])
@@ -139,14 +172,6 @@ def alignment(real: RealData, output: Path) -> None:
     }
     comparison.publish(output, "small_brand_vectors_in_the_source_space", across, "no alignment")
 
-    aligned_ranks = aligned.evaluate(test).ranks
-    within = {
-        "no alignment": alone.evaluate(test).ranks["model"],
-        "aligned": aligned_ranks["model"],
-        "popularity": aligned_ranks["popularity"],
-    }
-    comparison.publish(output, "within_the_small_brand", within, "no alignment")
-
 
 def _score_across(vectors: pd.DataFrame, contexts: pd.DataFrame, prior: pd.Series) -> ScoreFunction:
     """Multiplies the history's mean in one model's `vectors` by another model's `contexts`."""
@@ -160,18 +185,24 @@ def _score_across(vectors: pd.DataFrame, contexts: pd.DataFrame, prior: pd.Serie
 
 def live(real: RealData, output: Path) -> None:
     """Where the ranker puts the booked hotel in the list that was shown."""
-    train, test, catalog = real.rio()
-    report = hotels.fit(train, catalog=catalog).evaluate(test)
-    print(report.booked_ranks.round(2), "\n")
-    is_last = report.bookings["clicks_before"].to_numpy() == 0
-    groups = {"live": is_last, "live_not_yet_clicked": is_last & report.is_new_booking}
-    for group, is_chosen in groups.items():
-        bookings = report.bookings[is_chosen].drop(columns="clicks_before")
-        ranks = {name: column.to_numpy() for name, column in bookings.items()}
-        comparison.publish(output, group, ranks, "last_clicked", k=1)
+    for name, data in {"rio": real.rio(), "challenge_log": real.challenge_log()}.items():
+        report = hotels.fit(data.train, catalog=data.catalog).evaluate(data.test)
+        print(report.booked_ranks.round(2), "\n")
+        before = report.bookings["clicks_before"].to_numpy()
+        is_last = before == 0
+        has_history = np.append(before[1:] == 1, False)  # Each booking's moments are together.
+        groups = {
+            "all": (is_last, "last_clicked"),
+            "not_yet_clicked": (is_last & report.is_new_booking, "order_shown"),
+            "the_same_after_some_click": (has_history & report.is_new_booking, "order_shown"),
+        }
+        for group, (is_chosen, reference) in groups.items():
+            bookings = report.bookings[is_chosen].drop(columns="clicks_before")
+            ranks = {scorer: column.to_numpy() for scorer, column in bookings.items()}
+            comparison.publish(output, f"live_{name}_{group}", ranks, reference, k=1)
 
 
-PARTS = {part.__name__: part for part in (ablation, enriched, coverage, alignment, live)}
+PARTS = {part.__name__: part for part in (methods, ablation, enriched, coverage, alignment, live)}
 
 
 @compilation_cache()

@@ -74,6 +74,7 @@ class Settings:
             object.__setattr__(self, info.name, _checked(info, getattr(self, info.name)))
 
 
+SettingsT = TypeVar("SettingsT", bound=Settings)
 SettingsType = TypeVar("SettingsType", bound=type[Settings])
 
 
@@ -115,6 +116,12 @@ def document_settings(config_type: SettingsType) -> SettingsType:
 def given_settings(config: Settings) -> dict[str, typing.Any]:
     """The fields that were named when it was made. In a `dataclasses.replace` copy, all were."""
     return {name: getattr(config, name) for name in sorted(getattr(config, _GIVEN))}
+
+
+def with_chosen(config: SettingsT, chosen: Mapping[str, typing.Any]) -> SettingsT:
+    """Takes from `chosen` the settings that are None."""
+    missing = {name: value for name, value in chosen.items() if getattr(config, name) is None}
+    return dataclasses.replace(config, **missing)
 
 
 def refuse_idle_settings(config: Settings, reasons: Mapping[str, str | bool]) -> None:

@@ -59,6 +59,11 @@ class WordIndex:
         """The indices, in order, of the names that have a word with this prefix."""
         return np.unique(self._name_of_word[self._span(prefix)])
 
+    def names_with_word(self, word: str) -> np.ndarray:
+        """Likewise of those that have the whole word."""
+        span = bisect.bisect_left(self._words, word), bisect.bisect_right(self._words, word)
+        return self._name_of_word[slice(*span)]
+
     def words_with_prefix(self, prefix: str) -> list[str]:
         """The words that have this prefix, in order."""
         return self._words[self._span(prefix)]

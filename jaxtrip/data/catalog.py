@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from jaxtrip.data.read_report import ReadReport
 from jaxtrip.data.schema import NO_COLUMN, EventColumns, named_columns
 
 _ID = ("item_id", "hotel_id", "listing_id", "id_listing", "id", "hotel")
-_OTHER_IDS = ("*_id", "*code", "*key")
 _AMENITIES = ("amenities", "properties")
 _TEXT = {
     "market": ("market", "city", "destination", "neighbourhood_cleansed"),
@@ -36,6 +35,7 @@ _NUMBERS = {
 }
 _CODE = re.compile(r"(^|_)(id|code|key|zip|postcode)$")
 """A header whose numbers are labels, and no amounts."""
+_MANY_VALUES = 10_000
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "price": (0, np.inf)}
 
 
@@ -51,6 +51,8 @@ class Catalog:
     cells: Table | None = None
     """The raw cells, row for row, for rules that name further columns."""
     reading: ReadReport | None = None
+    further: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    """Every other column, as numbers or text, by hotel id."""
 
     @classmethod
     def empty(cls) -> "Catalog":
@@ -67,12 +69,15 @@ class Catalog:
         choice = count_pairs(listed, rows[listed], (len(hotels), len(self.frame)))
         cells = self.cells.select(rows) if self.cells and len(listed) == len(hotels) else None
         amenities = choice @ self.amenities
-        return Catalog(self.frame.reindex(hotels), amenities, self.amenity_names, cells)
+        frame, further = self.frame.reindex(hotels), self.further.reindex(hotels)
+        return Catalog(frame, amenities, self.amenity_names, cells, further=further)
 
     @property
     def is_described(self) -> np.ndarray:
         """Whether anything is known of each hotel but its market."""
         has_facts = self.frame.drop(columns="market").notna().any(axis=1).to_numpy()
+        if len(self.further.columns):
+            has_facts = has_facts | self.further.notna().any(axis=1).to_numpy()
         return has_facts | (self.amenities.sum(axis=1) > 0)
 
 
@@ -99,8 +104,7 @@ def read_catalog(
     if market := named.get("market"):
         spellings["market"] = () if market == NO_COLUMN else (market, *_TEXT["market"])
     expected = [*given_ids, *_ID, *(name for names in spellings.values() for name in names)]
-    wanted = Wanted(expected, [*_OTHER_IDS, *further_columns], is_main=False)
-    table = read_table(source, wanted, conventions)
+    table = read_table(source, Wanted(expected, ["*"], is_main=False), conventions)
     roles = {"item": find_ids(table, given_ids, event_ids)}
     roles |= {role: name for role, names in spellings.items() if (name := table.find(names))}
 
@@ -118,9 +122,22 @@ def read_catalog(
     further = [
         n for n in dict.fromkeys(further_columns) if n in table.frame and n not in roles.values()
     ]
-    reading = ReadReport.of(table, {**roles, "for the rules": further} if further else roles)
-    frame = frame.set_axis(pd.Index(ids, dtype=TEXT)).iloc[rows]
-    return Catalog(frame, amenities[rows], names, table.select(rows), reading)
+    # A run of format 1 knew no further columns, and must resume as it began.
+    others = every_column(table, list(table.frame if conventions.as_format_1 else roles.values()))
+    attributes = others.set_axis(index := pd.Index(ids, dtype=TEXT)).iloc[rows]
+    attributes = attributes[
+        [name for name in attributes if _can_be_shared(attributes[name], name, known)]
+    ]
+    more = {"for the rules": further, "further": list(attributes.columns)}
+    reading = ReadReport.of(table, roles | {role: names for role, names in more.items() if names})
+    frame = frame.set_axis(index).iloc[rows]
+    return Catalog(frame, amenities[rows], names, table.select(rows), reading, attributes)
+
+
+def _can_be_shared(column: pd.Series, name: Hashable, known: Container[Hashable]) -> bool:
+    """Whether it can tell what hotels have in common, as a name or an address cannot."""
+    is_shared = column.dtype.kind == "f" or column.nunique() <= 0.8 * column.count()
+    return name in known or (is_shared and column.nunique() > 1)
 
 
 def holds_amounts(header: str, texts: pd.Series) -> bool:
@@ -129,10 +146,10 @@ def holds_amounts(header: str, texts: pd.Series) -> bool:
     return is_number and not texts.str.match(r"(0\d|\d+-\d)").any() and not _CODE.search(header)
 
 
-def every_column(table: Table, id_header: str) -> pd.DataFrame:
+def every_column(table: Table, except_for: Sequence[Hashable]) -> pd.DataFrame:
     """As numbers or as text, row for row. One that is neither, such as of lists, is left out."""
     columns, headers = {}, table.frame.columns
-    for name in headers.drop_duplicates(keep=False).drop([id_header, ""], errors="ignore"):
+    for name in headers.drop_duplicates(keep=False).drop([*except_for, ""], errors="ignore"):
         with contextlib.suppress(JaxtripError):
             texts = distinct_values(table, name)[1]
             is_coordinate = any(name in names for names in COORDINATES.values())
@@ -140,7 +157,8 @@ def every_column(table: Table, id_header: str) -> pd.DataFrame:
                 if holds_amounts(name, texts[texts != ""]):
                     columns[name] = number_column(table, name, small=is_coordinate)
                     continue
-            columns[name] = category_column(table, name).astype(TEXT)
+            read = category_column if len(texts) < _MANY_VALUES else id_column  # It is faster.
+            columns[name] = read(table, name, table.conventions.vocabularies.get(name)).astype(TEXT)
     return pd.DataFrame(columns, pd.RangeIndex(len(table.frame)))
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.hashing import hash_column, hash_rows, mix
-from jaxtrip.core.progress import phase
+from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.core.progress import phase, report_count
 from jaxtrip.data import ordering
 from jaxtrip.data.actions import (
     HOTEL_ACTIONS,
@@ -18,7 +19,7 @@ from jaxtrip.data.actions import (
     action_column,
     inquiry_outcomes,
 )
-from jaxtrip.data.events import Events
+from jaxtrip.data.events import Events, Shown
 from jaxtrip.data.io.cells import category_column, id_column, number_column
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.lists import list_column
@@ -30,7 +31,7 @@ from jaxtrip.data.roles import gaps
 from jaxtrip.data.roles.events import EventRoles, hotels_keep_to_markets
 from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 
-_GAP = "30min"
+_GAP, _PRICES = "30min", "prices"
 
 
 @phase("reading")
@@ -59,7 +60,7 @@ def read_events(
     named = named_columns(columns)
     expected = [*named.values(), *(name for names in SPELLINGS.values() for name in names)]
     times = [n for role in ("time", "order") for n in time_columns_for(named.get(role, "time"))]
-    wanted = Wanted(expected, [*times, *INQUIRY_TIMES, *further_columns])
+    wanted = Wanted(expected, [*times, *INQUIRY_TIMES, _PRICES, *further_columns])
     table = read_table(source, wanted, conventions)
     roles = EventRoles.of(table, named, for_training)
     if columns.actions and for_training and "action" not in roles.columns:
@@ -77,15 +78,27 @@ def read_events(
         with roles.explaining("shown") as column:
             lengths, entries = list_column(table, column)
             lists = lengths, id_column(entries, column, table.conventions.vocabularies.get("item"))
+    prices = _prices(table, lists[0]) if lists and table.find([_PRICES]) else None
     further = [name for name in dict.fromkeys(further_columns) if name in table.frame]
     table.require(further)
     order = _order(frame, roles, table, [*further, *filter(None, [found.get("shown")])])
     order.report(table)
     used = {"outcome": list(INQUIRY_TIMES)} if "settled" in frame else {}
+    used |= {} if prices is None else {"prices shown": [_PRICES]}
     used |= {"for the rules": further} if further else {}
     reading = ReadReport.of(table, found | used, order.ties, roles.ignored)
     table = dataclasses.replace(table, frame=table.frame[further])  # The cells take much memory.
-    return Events(frame.iloc[order.rows], table, reading, lists)
+    return Events(frame.iloc[order.rows], table, reading, lists, prices)
+
+
+def _prices(table: Table, shown: np.ndarray) -> np.ndarray:
+    """One for each hotel shown. A row that has more or fewer prices than hotels gets none."""
+    lengths, entries = list_column(table, _PRICES)
+    is_whole, prices = lengths == shown, np.full(shown.sum(), np.nan)
+    report_count((~is_whole & (lengths > 0)).sum(), "%s lists have not one price for each hotel")
+    if lengths.any():
+        prices[is_whole.repeat(shown)] = number_column(entries, _PRICES)[is_whole.repeat(lengths)]
+    return prices
 
 
 def _read_columns(
@@ -190,8 +203,8 @@ def _order(
     return ordering.order_rows(keys, break_ties)
 
 
-def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, pd.Series]:
-    """Each candidate's session and item, grouped by session: a table's, or the latest lists'."""
+def read_candidates(events: Events, source: Source | None) -> Shown:
+    """A list for each session, which takes the place of its row: a table's, or the latest shown."""
     if source is None:
         shown, latest = events.shown, np.full(len(events.starts), -1)
         if not len(shown.rows):
@@ -201,11 +214,12 @@ def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, 
         latest[events.session_of_row[shown.rows]] = shown.rows
         kept = np.isin(shown.rows, latest)
         sessions, items = events.session_of_row[shown.rows[kept]], shown.items[kept]
+        prices = shown.prices[kept]
     else:
         # Under the names that the results have, or under those of the events.
         owners, hotels = (events.id_header, events.id_column), ("item_id", events.columns["item"])
         users = ("user_id", events.columns.get("user", ""))
-        table = read_table(source, Wanted([*owners, *hotels], users, is_main=False))
+        table = read_table(source, Wanted([*owners, *hotels], [*users, "price"], is_main=False))
         owner, hotel = table.find(owners) or owners[0], table.find(hotels) or hotels[0]
         table.require((owner, hotel))
         known = events.table.conventions.vocabularies.get("item")
@@ -220,6 +234,10 @@ def read_candidates(events: Events, source: Source | None) -> tuple[np.ndarray, 
                 sessions < 0, events.session_ids.get_indexer(pd.Index(of_user)), sessions
             )
         table.refuse(sessions < 0, owner, "has no events: give it one, if only a search")
+        prices = np.full(len(items), np.nan)
+        if table.find(["price"]):
+            prices = number_column(table, "price").to_numpy()
     rows = np.flatnonzero(~pd.MultiIndex.from_arrays([sessions, items]).duplicated())
     rows = rows[np.argsort(sessions[rows], kind="stable")]
-    return sessions[rows], items.iloc[rows]
+    _, positions = ragged_indices(np.bincount(sessions[rows]))
+    return Shown(sessions[rows], positions, items.iloc[rows], prices[rows])

@@ -20,6 +20,8 @@ class Shown(NamedTuple):
     rows: np.ndarray
     positions: np.ndarray
     items: pd.Series
+    prices: np.ndarray
+    """NaN where the log has none."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Events:
     reading: ReadReport
     lists: tuple[np.ndarray, pd.Series] | None = None
     """The length of the list shown in each row of `table`, and all their entries."""
+    prices: np.ndarray | None = None
+    """Of each of those entries."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -100,7 +104,15 @@ class Events:
         table_rows = self.frame.index.to_numpy()
         rows, positions = ragged_indices(lengths[table_rows])
         first_entries = (np.cumsum(lengths) - lengths)[table_rows]
-        return Shown(rows, positions, entries.iloc[first_entries[rows] + positions])
+        taken = first_entries[rows] + positions
+        prices = np.full(len(rows), np.nan) if self.prices is None else self.prices[taken]
+        return Shown(rows, positions, entries.iloc[taken], prices)
+
+    def first_interests(self) -> np.ndarray:
+        """The rows in which a session first shows interest in an item."""
+        rows, items = np.flatnonzero(self.is_interest), self.frame["item"].cat
+        keys = self.session_of_row.astype(np.int64) * len(items.categories) + items.codes.to_numpy()
+        return rows[~pd.Index(keys[rows]).duplicated()]
 
     def latest(self, rows: np.ndarray, count: int) -> np.ndarray:
         """Marks the last `count` of each session among `rows`, which are in order."""

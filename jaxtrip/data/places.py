@@ -76,7 +76,7 @@ def read_places(source: Source, stays: Stays) -> Places:
     rows = catalog.distinct_rows(table, roles["item"], ids, facts)
     frame = facts.astype(dict.fromkeys(facts.select_dtypes("category"), TEXT))
     index = pd.Index(ids, dtype=TEXT)
-    every_column = catalog.every_column(table, id_header).set_axis(index).iloc[rows]
+    every_column = catalog.every_column(table, [id_header]).set_axis(index).iloc[rows]
     places = Places(frame.set_axis(index).iloc[rows], every_column)
 
     kinds = {"categorical": places.categories, "numeric": places.numbers}
@@ -96,7 +96,7 @@ def read_places(source: Source, stays: Stays) -> Places:
 def read_place_facts(source: Source, schema: Schema, known: Vocabulary) -> pd.DataFrame:
     """Only `Places.facts`, for a model that is already trained."""
     table, id_header, ids = _read(source, schema, known)
-    facts = catalog.every_column(table, id_header)
+    facts = catalog.every_column(table, [id_header])
     rows = catalog.distinct_rows(table, id_header, ids, facts)
     log.info("%s", ReadReport.of(table, {"item": id_header, "only for rules": list(facts.columns)}))
     report_count((~known.values.isin(ids)).sum(), "%s known places are not listed")

@@ -11,10 +11,11 @@ imports only those above it:
     training/       resumable epochs, sparse Adagrad, and skip-gram
     methods/        a file or folder for each method, and `registry.py`, which lists them
     inference/      `HotelModel`: scores and top-k lists within a market, by any method
-    ranking/        the features of a live session, and the ranker over them
+    ranking/        the features of a live session, the ranker over them, and the fit of the blend
     evaluation/     which hotels are scored, the baselines, and the report
     workdir.py      a fit on disk
     answers.py      the tables that users get
+    concept_search.py  those of a model of concepts
     recommender.py  `HotelRecommender`, which answers in the user's ids
     fitting.py      `fit`, `load` and `add`
 """

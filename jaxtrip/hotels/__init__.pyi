@@ -1,6 +1,7 @@
 from .answers import as_lists as as_lists
 from .config import ALS as ALS
 from .config import BPR as BPR
+from .config import Best as Best
 from .config import Concepts as Concepts
 from .config import EventColumns as EventColumns
 from .config import Hotel2Vec as Hotel2Vec

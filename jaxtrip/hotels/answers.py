@@ -1,12 +1,9 @@
 """Builds the tables that `HotelRecommender` returns, with the user's ids in place of rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.dtypes import TEXT
-from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.core.numerics.topk import top_k_padded
 from jaxtrip.core.progress import report_count
 from jaxtrip.core.ranked_lists import to_wide
@@ -22,9 +19,9 @@ from jaxtrip.data.event_logs import read_candidates
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
-from jaxtrip.hotels.inference.hotel_model import NOWHERE, HotelModel
+from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.model.embedding import ORIGIN_NAMES
-from jaxtrip.hotels.ranking.ranker import ranker_inputs
+from jaxtrip.hotels.model.inventory import NOWHERE
 from jaxtrip.hotels.ranking.session_features import (
     HotelCandidates,
     candidate_features,
@@ -54,9 +51,8 @@ def read_sessions(fitted: FittedRun, source: Source) -> tuple[Events, dict[str, 
 def recommendations(fitted: FittedRun, source: Source, k: int, keep_clicked: bool) -> pd.DataFrame:
     """The result of `HotelRecommender.recommend`."""
     model, (events, unknown) = fitted.model, read_sessions(fitted, source)
-    profiles, markets = model.profiles(events), model.session_markets(events)
-    excluded = None if keep_clicked else model.inventory.interests(events)
-    top = _with_every_session(model.top_k(profiles, markets, excluded, k), len(markets))
+    profiles, markets, _ = given = model.sessions(events)
+    top = _with_every_session(model.top_k(given, k, keep_clicked), len(markets))
     sessions, hotels = top["session"].to_numpy(), top["hotel"].to_numpy()
     ids = as_in_frame(model.inventory.hotels.values, source, events.columns["item"])
     # A nullable dtype keeps whole numbers whole beside the blank of a session without hotels.
@@ -80,27 +76,28 @@ def ranked_candidates(
 ) -> pd.DataFrame:
     """The result of `HotelRecommender.rank`."""
     model, (events, unknown) = fitted.model, read_sessions(fitted, source)
-    sessions, items = read_candidates(events, candidate_source)
+    sessions, positions, items, _ = lists = read_candidates(events, candidate_source)
     given = GivenColumn(items, model.inventory.hotels)
+    ranks_unknown = fitted.ranker is not None and fitted.ranker.ranks_unknown
     if len(np.unique(sessions)) > 1:
         require_known_item("candidate", given)
     unknown |= count_unknown({"candidates": given})
-    _, positions = ragged_indices(np.bincount(sessions))
-    candidates = HotelCandidates(sessions, positions, model.inventory.hotels.encode(items))
+    candidates = HotelCandidates(lists, model.inventory.hotels.encode(items))
     features = candidate_features(model, events, candidates)
     if fitted.ranker is None:
         scores = scores_without_ranker(model, candidates, features)
     else:
-        scores = fitted.ranker.scores(ranker_inputs(model, candidates, features))
+        scores = fitted.ranker.scores(model, events, candidates, features)
     is_known = candidates.hotels != UNKNOWN
-    ranks = ranks_within_sessions(np.where(is_known, scores, -np.inf), sessions)
+    is_scored = is_known | ranks_unknown
+    ranks = ranks_within_sessions(np.where(is_scored, scores, -np.inf), sessions)
     origins = ORIGIN_NAMES[model.embedding.origin[candidates.hotels]]
     table = pd.DataFrame(
         {
             events.id_header: _session_ids(events, source)[sessions],
             "rank": ranks,
             "item_id": as_in_frame(pd.Index(items, dtype=TEXT), source, events.columns["item"]),
-            "score": np.where(is_known, scores, np.nan),
+            "score": np.where(is_scored, scores, np.nan),
             "position": positions + 1,
             "origin": np.where(is_known, origins, "unknown"),
         }
@@ -128,19 +125,10 @@ def as_lists(recommendations: pd.DataFrame, k: int) -> pd.DataFrame:
     return to_wide(recommendations, "item_id", k)
 
 
-def best_in_market(
-    model: HotelModel,
-    score: Callable[[np.ndarray], np.ndarray],
-    market: int,
-    k: int,
-    excluded: int = UNKNOWN,
-) -> pd.DataFrame:
-    """The `hotel_list` of the k that `score` highest, among a market's hotels with a vector."""
-    hotels = model.market_hotels(market)
-    hotels = hotels[model.embedding.has_vector(hotels) & (hotels != excluded)]
-    (scores,), (best,) = top_k_padded(score(hotels)[None], k)
-    is_real = scores > -np.inf
-    return hotel_list(model, hotels[best[is_real]], scores[is_real])
+def best_of(hotels: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most k of the hotels, best first, and their scores."""
+    (values,), (best,) = top_k_padded(scores[None], k)
+    return hotels[best[values > -np.inf]], values[values > -np.inf]
 
 
 def hotel_list(model: HotelModel, hotels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:

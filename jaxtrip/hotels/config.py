@@ -11,7 +11,7 @@ DEFAULT_K = 10
 """The default length of a list."""
 
 MethodName = Literal[
-    "item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"
+    "best", "item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"
 ]
 
 
@@ -90,8 +90,6 @@ class Item2Vec(SkipGram):
 class Listing2Vec(Item2Vec):
     """Item2Vec with Airbnb's additions: the booked hotel as context, and same-market negatives.
 
-    This is the default method.
-
     Example:
         >>> hotels.Listing2Vec(booked_weight=5).booked_context
         True
@@ -102,6 +100,19 @@ class Listing2Vec(Item2Vec):
     market_negatives: float = setting(10.0, "Negatives from the same market; 0 is off.", at_least=0)
     booked_context: bool = setting(True, "The booked hotel is a context of its whole session.")
     booked_weight: float = setting(1.0, "How much a session with a booking counts.", above=0)
+
+
+@document_settings
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Best(Listing2Vec):
+    """The default: Listing2Vec's vectors, reranked by graph counts, order, bookings and attributes.
+
+    Example:
+        >>> hotels.Best(width=32).name
+        'best'
+    """
+
+    name: ClassVar[MethodName] = "best"
 
 
 @document_settings
@@ -128,17 +139,23 @@ class Hotel2Vec(Listing2Vec):
 class ALS(Method):
     """Factorises the matrix of users and hotels by confidence-weighted alternating least squares.
 
+    A setting that is None follows from the data: it grows with the hotels of large markets.
+
     Example:
         >>> hotels.ALS(confidence=20).epochs
         10
     """
 
     name: ClassVar[MethodName] = "als"
-    width: int = _width(64)
+    width: int | None = setting(None, "Width of the vectors: 64 to 256.", at_least=1, at_most=1024)
     epochs: int = _epochs(10)
-    decay: float = setting(9.0, "Penalty on the vectors' squared length.", above=0)
+    decay: float | None = setting(
+        None, "Penalty on the vectors' squared length: 9 to 144.", above=0
+    )
     popularity: float = _popularity(0.04)
-    confidence: float = setting(50.0, "Each session with a hotel adds this confidence.", at_least=0)
+    confidence: float | None = setting(
+        None, "Each session with a hotel adds this confidence: 50 to 800.", at_least=0
+    )
 
 
 @document_settings
@@ -217,7 +234,7 @@ class Queries(SkipGram):
 
 METHODS: dict[str, type[Method]] = {
     method.name: method
-    for method in (Item2Vec, Listing2Vec, Hotel2Vec, ALS, BPR, Types, Concepts, Queries)
+    for method in (Best, Item2Vec, Listing2Vec, Hotel2Vec, ALS, BPR, Types, Concepts, Queries)
 }
 
 

@@ -20,7 +20,7 @@ from jaxtrip.core.runs.locks import lock
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.tensorboard import write_scalars
 from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, quarantine, read_description
-from jaxtrip.core.settings import refuse_idle_settings
+from jaxtrip.core.settings import refuse_idle_settings, with_chosen
 from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
@@ -32,6 +32,7 @@ from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.inference.new_hotels import with_catalog
 from jaxtrip.hotels.methods.registry import RECIPES, read_rules
 from jaxtrip.hotels.model.inventory import Inventory
+from jaxtrip.hotels.ranking.blend_fit import fit_blend
 from jaxtrip.hotels.ranking.ranker import fit_ranker
 from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
@@ -44,15 +45,15 @@ from jaxtrip.hotels.workdir import (
     FittedRun,
     prepare,
     restore,
-    resumed_reader,
     save,
+    stored_reader,
 )
 
 
 @phase("fitting")
 def fit(
     events: Source,
-    method: Method | MethodName = "listing2vec",
+    method: Method | MethodName | None = None,
     *,
     catalog: Source | None = None,
     columns: EventColumns | None = None,
@@ -65,7 +66,8 @@ def fit(
 
     Args:
         events: A frame or a file of clicks: of reviews for `concepts`, of searches for `queries`.
-        method: A name such as "als", or a config such as `Listing2Vec(width=32)`.
+        method: A name such as "als", or a config such as `Listing2Vec(width=32)`. By default
+            "best", or the method that the workdir holds.
         catalog: What is known of the hotels. Those without events get imputed vectors.
         columns: The events' columns, where they have none of the usual names.
         align_to: Another model, whose vectors these are drawn to or, for `concepts`, start from.
@@ -81,12 +83,18 @@ def fit(
         >>> len(als.similar(1, k=3))
         3
     """
-    reader = HotelReader(as_method(method), columns or EventColumns())
     path = None if workdir is None else Path(workdir).expanduser()
-    if path is not None:
-        reader = resumed_reader(path, reader)
+    stored = stored_reader(path) if path else None
+    config = as_method(default_method(path) if method is None else method)
+    reader = HotelReader(config, columns or EventColumns())
+    if stored:
+        reader = HotelReader(config, reader.columns, stored.of_events, stored.of_catalog)
     inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules)
     reader = reader.remembering(inputs.events, inputs.catalog)
+    if stored and stored.config.name == config.name:
+        config = with_chosen(config, dataclasses.asdict(stored.config))
+    config = with_chosen(config, RECIPES[config.name].sizes(inputs.inventory))
+    reader = dataclasses.replace(reader, config=config)
     marks = source_marks([events, catalog, rules])
     if path is None or not (path / MODEL_FILE).exists():
         _refuse_idle(reader.config, inputs)
@@ -106,6 +114,12 @@ def fit(
                 write_scalars(path / TENSORBOARD, fitted.curve)
         shutil.rmtree(path / PROGRESS, ignore_errors=True)
     return HotelRecommender(fitted)
+
+
+def default_method(workdir: Path | None) -> MethodName:
+    """That of the fit in the workdir, if it holds one."""
+    stored = stored_reader(workdir) if workdir else None
+    return stored.config.name if stored else "best"
 
 
 def load(workdir: PathLike) -> HotelRecommender:
@@ -223,16 +237,20 @@ def _fit_run(
     log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {item_count:,} items")
     warn_if_gpu_unused()
     model, ranker = _fit_model(config, inputs), None
+
+    def refit(part: Events) -> HotelModel:
+        return _fit_model(config, inputs.with_events(part), is_quiet=True)
+
+    if config.name == "best":
+        model = dataclasses.replace(model, blend=fit_blend(model, events, refit))
     if config.ranker and events.lists:
-        ranker = fit_ranker(
-            model, events, lambda part: _fit_model(config, inputs.with_events(part))
-        )
+        ranker = fit_ranker(model, events, refit, has_catalog=len(inputs.catalog.frame) > 0)
     return FittedRun(model, reader, ranker, trained_on, np.array(inputs.runner.losses), marks)
 
 
-def _fit_model(config: Method, inputs: FitInputs) -> HotelModel:
+def _fit_model(config: Method, inputs: FitInputs, is_quiet: bool = False) -> HotelModel:
     model = HotelModel(config, inputs.inventory, RECIPES[config.name].fit(config, inputs))
-    return with_catalog(model, inputs.catalog) if len(inputs.catalog.frame) else model
+    return with_catalog(model, inputs.catalog, is_quiet) if len(inputs.catalog.frame) else model
 
 
 def _finished_run(path: Path) -> FittedRun | None:
@@ -256,10 +274,11 @@ def _fingerprints(config: Method, inputs: FitInputs) -> dict[str, str]:
     if further_inputs := RECIPES[config.name].further_inputs:
         event_tables.append(further_inputs(inputs))
     amenities = pd.DataFrame({"name": catalog.amenity_names[catalog.amenities.indices]})
+    further = [catalog.further] if len(catalog.further.columns) else []
     source_tables = [] if inputs.source is None else [inputs.source.reset_index()]
     return {
         "the events' hash": _hash_tables(event_tables),
-        "the catalog's hash": _hash_tables([catalog.frame.reset_index(), amenities]),
+        "the catalog's hash": _hash_tables([catalog.frame.reset_index(), amenities, *further]),
         "the source's hash": _hash_tables(source_tables),
         "the rules' hash": _hash_bytes(json.dumps(inputs.rules, default=str).encode()),
     }

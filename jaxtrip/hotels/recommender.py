@@ -22,11 +22,11 @@ from jaxtrip.data.io.cells import read_id
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.io.vectors import write_vectors
 from jaxtrip.hotels import answers
+from jaxtrip.hotels.concept_search import ConceptSearch
 from jaxtrip.hotels.config import DEFAULT_K, MethodName
 from jaxtrip.hotels.evaluation.report import HotelReport
 from jaxtrip.hotels.evaluation.scores import evaluate
 from jaxtrip.hotels.inference.new_hotels import with_new_hotels
-from jaxtrip.hotels.methods.concepts.fit import affinities, find_concept
 from jaxtrip.hotels.methods.queries.completion import Completer
 from jaxtrip.hotels.model.embedding import ORIGIN_NAMES, Origin
 from jaxtrip.hotels.model.inventory import EVERYWHERE
@@ -112,7 +112,8 @@ class HotelRecommender:
                 By default, each session's latest list shown.
 
         Returns:
-            A row for each candidate, best first within its session. An unknown hotel goes last.
+            A row for each candidate, best first within its session. An unknown hotel goes last,
+            unless the model has a ranker and no catalogue.
 
         Example:
             >>> events = pd.DataFrame({"session_id": 1, "step": [1, 2], "item_id": [1, 7]})
@@ -141,9 +142,10 @@ class HotelRecommender:
         """
         row, units = self._row_with_vector(hotel), self._embedding.unit_vectors
         market = EVERYWHERE if everywhere else self._inventory.market_of[row]
-        return answers.best_in_market(
-            self._model, lambda hotels: units[hotels] @ units[row], market, check_k(k), excluded=row
-        )
+        hotels = self._model.market_hotels(market)
+        hotels = hotels[self._embedding.has_vector(hotels) & (hotels != row)]
+        best = answers.best_of(hotels, units[hotels] @ units[row], check_k(k))
+        return answers.hotel_list(self._model, *best)
 
     def popular(self, market: str | None = None, k: int = DEFAULT_K) -> pd.DataFrame:
         """Lists the hotels that are in the most training sessions.
@@ -163,15 +165,19 @@ class HotelRecommender:
         return answers.hotel_list(self._model, hotels, self._inventory.counts[hotels])
 
     def search(self, concept: str, market: str | None = None, k: int = DEFAULT_K) -> pd.DataFrame:
-        """With a model of `concepts`, lists the hotels that best fit one.
+        """With a model of `concepts`, lists the hotels that best fit a wish.
+
+        Praised hotels come first, then those whose reviews are silent, and then the criticised.
 
         Args:
-            concept: Its name, or a phrase that praises or mentions it.
+            concept: Names or phrases of concepts, such as "family-friendly beaches". With the
+                phrases extra, any words.
             market: Its name. By default, all markets.
             k: The most hotels to give.
 
         Returns:
-            A table like that of `similar`.
+            A table like that of `similar`, with the counts of `praise` and `complaints`. It is
+            empty if no hotel is praised. `attrs` has the `concepts` sought, and any `notes`.
 
         Example:
             >>> praise = pd.DataFrame({"hotel": [1, 2], "concept": ["spa", "pool"], "sentiment": 1})
@@ -179,9 +185,7 @@ class HotelRecommender:
             ['2']
         """
         self._require_method("concepts")
-        row = find_concept(self._embedding, concept)
-        score = functools.partial(affinities, self._embedding, concepts=row)
-        return answers.best_in_market(self._model, score, self._market_code(market), check_k(k))
+        return self._concept_search.hotels(concept, self._market_code(market), check_k(k))
 
     def concepts(self, hotel: str | int, k: int = DEFAULT_K) -> pd.DataFrame:
         """With a model of `concepts`, lists those that best fit a hotel.
@@ -191,7 +195,7 @@ class HotelRecommender:
             k: The most concepts to give.
 
         Returns:
-            The `rank`, `concept` and `score` of each.
+            The `rank`, `concept`, `score`, `praise` and `complaints` of each.
 
         Example:
             >>> praise = pd.DataFrame({"hotel": [1, 2], "concept": ["spa", "pool"], "sentiment": 1})
@@ -199,11 +203,7 @@ class HotelRecommender:
             ['spa', 'pool']
         """
         self._require_method("concepts")
-        row, names = self._row_with_vector(hotel), self._embedding.terms.values
-        scores = affinities(self._embedding, row, np.arange(len(names)) + 1)
-        best = np.argsort(-scores, kind="stable")[: check_k(k)]
-        ranks = np.arange(len(best)) + 1
-        return pd.DataFrame({"rank": ranks, "concept": names[best], "score": scores[best]})
+        return self._concept_search.concepts(self._row(hotel), check_k(k))
 
     def complete(self, query: str, k: int = DEFAULT_K, earlier: Sequence[str] = ()) -> pd.DataFrame:
         """With a model of `queries`, lists places for a query.
@@ -377,20 +377,30 @@ class HotelRecommender:
         self._model.market_hotels(EVERYWHERE)
         if self.config.name == "queries":
             self.complete("")
+        if self.config.name == "concepts":
+            self._concept_search.warm_up()
+        self._model.warm_up()
 
     @functools.cached_property
     def _completer(self) -> Completer:
-        return Completer(self._embedding, self._inventory, self._model.market_hotels(EVERYWHERE))
+        return Completer(self._embedding, self._inventory)
+
+    @functools.cached_property
+    def _concept_search(self) -> ConceptSearch:
+        return ConceptSearch(self._model)
 
     def _rows(self, hotels: Sequence[str | int]) -> np.ndarray:
         known = self._inventory.hotels
         return known.encode([read_id(str(hotel), known) for hotel in hotels])
 
-    def _row_with_vector(self, hotel: str | int) -> int:
+    def _row(self, hotel: str | int) -> int:
         (row,) = self._rows([hotel])
         if row == UNKNOWN:
             raise JaxtripError(f"the model does not know the hotel {str(hotel)[:60]!r}")
-        if not self._embedding.has_vector(row):
+        return row
+
+    def _row_with_vector(self, hotel: str | int) -> int:
+        if not self._embedding.has_vector(row := self._row(hotel)):
             raise JaxtripError(f"the hotel {hotel} has no vector: too little is known of it")
         return row
 

@@ -20,8 +20,10 @@ from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import EventColumns
 from jaxtrip.hotels.config import method_named
 from jaxtrip.hotels.evaluation.targets import TrainingEvents
+from jaxtrip.hotels.inference.blend import Blend
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.methods.registry import RECIPES
+from jaxtrip.hotels.model.attributes import AttributeEncoder, Likeness
 from jaxtrip.hotels.model.embedding import Embedding, StoredValues
 from jaxtrip.hotels.model.inventory import FACTS, Inventory
 from jaxtrip.hotels.ranking.ranker import Ranker
@@ -31,6 +33,7 @@ KIND: workdir.RunKind = "hotels"
 MODEL_FILE, PROGRESS = "model.npz", "progress"
 _STATE_PREFIX, _RANKER_PREFIX, _TRACE_PREFIX = "own.", "ranker.", "trace."
 """How the keys of the `MethodState`, the `Ranker` and the `Trace` begin in model.npz."""
+_BLEND_PREFIX, _LIKENESS_PREFIX = "blend.", "likeness."
 _EMBEDDING_ARRAYS = ("vectors", "contexts", "bias", "origin", "term_vectors")
 _TEXT_FACTS = ("market", "type")
 
@@ -42,7 +45,7 @@ class FittedRun:
     model: HotelModel
     training_reader: HotelReader
     """With what was decided for the training tables."""
-    ranker: Ranker[np.ndarray] | None
+    ranker: Ranker | None
     trained_on: TrainingEvents
     losses: np.ndarray
     """The loss of each epoch."""
@@ -55,11 +58,14 @@ class FittedRun:
     def reader(self) -> HotelReader:
         """Reads further tables alike, in the spellings that the model knows."""
         inventory, further = self.model.inventory, self.model.embedding.state.known_values()
+        if inventory.likeness:
+            further = inventory.likeness.encoder.known_values() | dict(further)
         types = [*inventory.facts["type"].dropna().unique(), *further.get("type", ())]
         values = {**further, "type": types}
         known = {name: Vocabulary.of(sorted(set(names))) for name, names in values.items()}
         known |= {"item": inventory.hotels, "market": inventory.markets}
-        return dataclasses.replace(self.training_reader, further_columns=[*further]).knowing(known)
+        named = [*self.model.embedding.state.known_values()]
+        return dataclasses.replace(self.training_reader, further_columns=named).knowing(known)
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -67,12 +73,11 @@ class FittedRun:
         return pd.DataFrame({"epoch": np.arange(len(self.losses)) + 1, "loss": self.losses})
 
 
-def resumed_reader(path: Path, reader: HotelReader) -> HotelReader:
-    """`reader` with the conventions of the run in `path`, if one has begun there."""
+def stored_reader(path: Path) -> HotelReader | None:
+    """That of the run in `path`, if one has begun there."""
     if not (path / workdir.RUN).exists() or not _has_begun(path):
-        return reader
-    stored = _stored_reader(path, workdir.read_description(path, KIND))
-    return dataclasses.replace(reader, of_events=stored.of_events, of_catalog=stored.of_catalog)
+        return None
+    return _stored_reader(path, workdir.read_description(path, KIND))
 
 
 def prepare(
@@ -114,7 +119,9 @@ def save(path: Path, fitted: FittedRun) -> FittedRun:
     else:
         values["trained_on"] = fitted.trained_on
     if fitted.ranker is not None:
-        values |= _prefixed(_RANKER_PREFIX, dataclasses.asdict(fitted.ranker))
+        values |= _prefixed(_RANKER_PREFIX, fitted.ranker.to_stored())
+    if fitted.model.blend is not None:
+        values |= _prefixed(_BLEND_PREFIX, fitted.model.blend.to_stored())
     _write_npz(path / MODEL_FILE, values)
     return dataclasses.replace(fitted, path=path)
 
@@ -133,9 +140,10 @@ def restore(path: Path) -> FittedRun:
             terms=Vocabulary.of(values["terms"]),
             state=RECIPES[config.name].state_type.from_stored(_under(_STATE_PREFIX, values)),
         )
-        model = HotelModel(config, _inventory_from_stored(values), embedding)
-        ranker_params = _under(_RANKER_PREFIX, values)
-        ranker = Ranker(**ranker_params) if ranker_params else None
+        of_blend, of_ranker = _under(_BLEND_PREFIX, values), _under(_RANKER_PREFIX, values)
+        blend = Blend.from_stored(of_blend) if of_blend else None
+        model = HotelModel(config, _inventory_from_stored(values), embedding, blend)
+        ranker = Ranker.from_stored(of_ranker) if of_ranker else None
         trace = _under(_TRACE_PREFIX, values)
         trained_on = Trace.from_stored(trace) if trace else values["trained_on"]
         return FittedRun(model, reader, ranker, trained_on, values["losses"], marks, path)
@@ -169,6 +177,9 @@ def _inventory_to_stored(inventory: Inventory) -> StoredValues:
     for name in FACTS:
         column = inventory.facts[name]
         stored[name] = column.fillna("").tolist() if name in _TEXT_FACTS else column.to_numpy()
+    if likeness := inventory.likeness:
+        arrays = {"mean": likeness.mean, "vectors": likeness.vectors}
+        stored |= _prefixed(_LIKENESS_PREFIX, vars(likeness.encoder) | arrays)
     return stored
 
 
@@ -180,7 +191,10 @@ def _inventory_from_stored(stored: StoredValues) -> Inventory:
     ones = np.ones(len(hotels), np.float32)
     sessions = csr_array((ones, hotels, ends), shape=(len(ends) - 1, len(facts)))
     sessions.check_format()
-    return Inventory(Vocabulary.of(stored["hotels"]), facts, sessions)
+    likeness = None
+    if parts := _under(_LIKENESS_PREFIX, stored):
+        likeness = Likeness(AttributeEncoder.from_stored(parts), parts["mean"], parts["vectors"])
+    return Inventory(Vocabulary.of(stored["hotels"]), facts, sessions, likeness)
 
 
 def _prefixed(prefix: str, values: StoredValues) -> StoredValues:

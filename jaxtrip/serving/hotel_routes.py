@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import pandas as pd
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import FieldError, JaxtripError
@@ -38,6 +38,9 @@ class Session(limits.Body):
     candidates: (
         Annotated[list[limits.Id], Field(min_length=1, max_length=limits.CANDIDATES)] | None
     ) = None
+    prices: Annotated[list[FiniteFloat | None], Field(max_length=limits.CANDIDATES)] | None = Field(
+        None, description="One for each candidate, for the ranker."
+    )
     k: limits.BodyK = DEFAULT_K
 
 
@@ -46,6 +49,13 @@ class Results(BaseModel):
 
     results: list[dict[str, Any]]
     unknown: list[str] = Field([], description="Hotels and markets that the model does not know.")
+
+
+class SearchResults(Results):
+    """Hotels, with how the search was understood."""
+
+    concepts: list[str]
+    notes: list[str] = Field(description="What was guessed or ignored, and if no answer is good.")
 
 
 def router(
@@ -110,10 +120,14 @@ def router(
         unknown = list(itertools.compress(ids, ~model.knows(ids)))
         metrics.count_ids("hotels", len(ids), len(unknown))
         unknown += [name for name in by_role["(market)"].dropna() if name not in known["market"]]
+        if session.prices is not None and len(session.prices) != len(candidates):
+            raise FieldError("prices", "must have one for each of the candidates")
         with _blaming("events"):
             if session.candidates is None:
                 return reply(model.recommend(events, session.k), unknown)
             table = pd.DataFrame({"session_id": _SESSION_ID, "item_id": candidates})
+            if session.prices is not None:
+                table["price"] = pd.Series(session.prices, dtype=float)
             ranked = model.rank(events, table)
             if "k" in session.model_fields_set:  # By default, every candidate is returned.
                 ranked = ranked[: session.k]
@@ -122,13 +136,16 @@ def router(
     @routes.get("/search")
     def search(
         concept: limits.Words, market: limits.Words = "", k: limits.QueryK = DEFAULT_K
-    ) -> Results:
+    ) -> SearchResults:
         """The hotels that best fit a travel concept."""
         model = model_of("concepts")
         with _blaming("market"):
             model.popular(market or None, 1)  # Only to find out whether the market is known.
         with _blaming("concept"):
-            return reply(model.search(concept, market or None, k))
+            found = model.search(concept, market or None, k)
+        concepts, notes = found.attrs["concepts"], found.attrs["notes"]
+        results = reply(found).results
+        return SearchResults(results=results, unknown=[], concepts=concepts, notes=notes)
 
     @routes.get("/complete")
     def complete(query: limits.Words, k: limits.QueryK = DEFAULT_K) -> Results:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
@@ -15,6 +14,7 @@ from jaxtrip.core.settings import (
     given_settings,
     refuse_idle_settings,
     setting,
+    with_chosen,
 )
 
 FOLDS = 10
@@ -274,12 +274,6 @@ def sized_for(config: Config, trips: int, targets: int) -> Config:
         "schedule": schedule,
     }
     return with_chosen(config, chosen)
-
-
-def with_chosen(config: Config, chosen: Mapping[str, Any]) -> Config:
-    """Takes from `chosen` the settings that are None."""
-    missing = {name: value for name, value in chosen.items() if getattr(config, name) is None}
-    return dataclasses.replace(config, **missing)
 
 
 def training_sizes(config: Config) -> TrainingSizes:

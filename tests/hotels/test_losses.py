@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 from jaxtrip import hotels
 from jaxtrip.hotels.methods import als, bpr
 from jaxtrip.hotels.methods.concepts import fit as concepts
-from jaxtrip.hotels.methods.hotel2vec.attributes import Attributes
 from jaxtrip.hotels.methods.hotel2vec.network import enrich
+from jaxtrip.hotels.model.attributes import Attributes
 from jaxtrip.hotels.ranking import ranker
 from jaxtrip.hotels.training import sampling, skipgram
 from jaxtrip.hotels.training.adagrad import RowBatch, train_adagrad

@@ -4,13 +4,13 @@ import pytest
 
 import jaxtrip
 from jaxtrip import Config, Recommender
+from jaxtrip.core.reranking import network as reranker
 from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.config import sized_for
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.dataset import EncodedStays
 from jaxtrip.trips.inputs.prefixes import open_prefixes
-from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.reranking.features import CandidateFeatures
 from jaxtrip.trips.workdir import Workdir
 from tests.helpers import sessions

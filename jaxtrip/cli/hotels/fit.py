@@ -17,7 +17,8 @@ _MAX_METHODS_IN_HEADING = 2
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("method", "listing2vec", f"One of: {', '.join(METHODS)}.", values)
+    method = f"One of: {', '.join(METHODS)}. By default best, or the one that the workdir holds."
+    flags.DEFINE_string("method", None, method, values)
     paths = {
         "events": "Clicks, or reviews for concepts, or searches for queries. Without, a demo.",
         "catalog": "What is known of the hotels. Those without events get imputed vectors.",
@@ -41,9 +42,11 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from jaxtrip.core.progress import log
     from jaxtrip.hotels import demo
+    from jaxtrip.hotels.fitting import default_method
 
     settings = {name: values[name].value for name in _settings() if values[name].present}
-    config, is_demo = method_named(values.method, **settings), values.events is None
+    method = default_method(values.workdir) if values.method is None else values.method
+    config, is_demo = method_named(method, **settings), values.events is None
     workdir = values.workdir or Path("runs", f"{'demo' if is_demo else 'hotels'}-{config.name}")
     if is_demo and values.catalog:
         raise flags.Error("--catalog needs --events")
@@ -95,7 +98,8 @@ def _describe_defaults(by_method: Mapping[str, SettingInfo]) -> str:
     """Such as "64 for als, bpr; 32 for types", or only the value if all methods share it."""
     methods_by_default: dict[object, list[str]] = {}
     for method, info in by_method.items():
-        methods_by_default.setdefault(info.default, []).append(method)
+        default = "from the data" if info.default is None else info.default
+        methods_by_default.setdefault(default, []).append(method)
     return "; ".join(
         str(default) if len(methods) == len(METHODS) else f"{default} for {', '.join(methods)}"
         for default, methods in methods_by_default.items()

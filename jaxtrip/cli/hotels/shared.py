@@ -48,7 +48,8 @@ def show_table(values: flags.FlagValues, table: "pd.DataFrame") -> None:
     """Prints a table without its empty columns or, with --json, as records."""
     records = table.astype(object).where(table.notna(), None).to_dict("records")
     text = table.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
-    options.show(values, {"results": records}, text if records else "There are none.")
+    remarks = {str(name): value for name, value in table.attrs.items()}
+    options.show(values, {"results": records, **remarks}, text if records else "There are none.")
 
 
 def count_origins(model: "hotels.HotelRecommender") -> tuple[dict["OriginName", int], str]:

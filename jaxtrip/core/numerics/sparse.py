@@ -33,6 +33,20 @@ def padded_rows(matrix: csr_array, width: int) -> np.ndarray:
     return padded
 
 
+def values_at(matrix: csr_array, columns: np.ndarray) -> np.ndarray:
+    """[row, listed]: each row's entries in its own `columns`."""
+    matrix.sum_duplicates()  # Then SciPy searches each row, and does not scan it.
+    rows = np.arange(len(columns)).repeat(columns.shape[1])
+    return matrix[rows, columns.ravel()].reshape(columns.shape)
+
+
+def without_diagonal(block: csr_array, rows: slice) -> csr_array:
+    """Of a block of a square matrix's `rows`, which it changes."""
+    block.data[block.indices == np.repeat(np.r_[rows], np.diff(block.indptr))] = 0
+    block.eliminate_zeros()
+    return block
+
+
 def normalize_rows(counts: csr_array) -> csr_array:
     """Each row divided by its sum."""
     return csr_array(diags_array(1 / np.maximum(counts.sum(axis=1), 1e-9)) @ counts)

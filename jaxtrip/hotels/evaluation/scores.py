@@ -18,11 +18,12 @@ from jaxtrip.hotels.evaluation.targets import (
 )
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.model.inventory import EVERYWHERE
-from jaxtrip.hotels.ranking.ranker import Ranker, ranker_inputs
+from jaxtrip.hotels.ranking.ranker import Ranker
 from jaxtrip.hotels.ranking.session_features import (
     RECENT_EVENTS,
+    HotelCandidates,
     candidate_features,
-    last_clicked,
+    is_chosen,
     ranks_within_sessions,
     scores_without_ranker,
     shown_at,
@@ -70,7 +71,10 @@ def _last_hotel_ranks(
     target_of_session = np.zeros(len(events.starts), int)
     target_of_session[events.session_of_row[targets]] = targets
     histories = events.select(np.arange(len(events)) < target_of_session[events.session_of_row])
-    answers, markets = model.inventory.encode(events)[targets], model.session_markets(histories)
+    answers, markets = (
+        model.inventory.encode(events)[targets],
+        model.inventory.session_markets(histories),
+    )
     ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=False)
 
     told = {name: found.copy() for name, found in ranks.items()}
@@ -88,7 +92,7 @@ def _last_hotel_ranks(
 
 def _target_markets(model: HotelModel, events: Events, targets: np.ndarray) -> np.ndarray:
     """The market that each target's row names, or else its hotel's: a guest searches in a city."""
-    named = model.session_markets(events.up_to(targets, 0))
+    named = model.inventory.session_markets(events.up_to(targets, 0))
     of_hotel = model.inventory.market_of[model.inventory.encode(events)[targets]]
     return np.where(named == EVERYWHERE, of_hotel, named)
 
@@ -102,11 +106,10 @@ def _market_ranks(
     keep_seen: bool,
 ) -> _Ranks:
     """For each session of `histories`, its answer's rank among the hotels of its market."""
-    seen, places = model.inventory.interests(histories), model.places_in(markets, answers)
+    sessions = model.sessions(histories)._replace(markets=markets)
+    seen, places = sessions.hotels.seen, model.places_in(markets, answers)
     ranks = np.full(len(answers), MISS)
-    for chunk in model.scored_chunks(
-        model.profiles(histories), markets, None if keep_seen else seen
-    ):
+    for chunk in model.scored_chunks(sessions, keep_seen):
         ranks[chunk.sessions] = ranks_among(chunk.scores, places[chunk.sessions])
     return {MODEL: ranks, **baselines.ranks(seen, markets, answers, keep_seen)}
 
@@ -130,7 +133,7 @@ def _booking_ranks(
     ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=True)
     # The last-clicked hotel, and then the rest by popularity.
     places = model.places_in(markets, answers)
-    of_last = model.places_in(markets, last_clicked(model.inventory, histories))
+    of_last = model.places_in(markets, model.inventory.last_clicked(histories))
     ranks[LAST_CLICKED] = np.where(of_last == places, 1, places + 1 + (of_last > places))
     return table.assign(**ranks)
 
@@ -143,17 +146,22 @@ def _list_ranks(
     targets: np.ndarray,
 ) -> _Ranks:
     """Each target's rank in the list that was shown with it, from the events before its moment."""
-    candidates = shown_at(model.inventory, events, targets)
-    features = candidate_features(model, events.up_to(moments, RECENT_EVENTS, targets), candidates)
+    known, before = model.inventory.hotels, events.up_to(moments, RECENT_EVENTS, targets)
+    lists = shown_at(events, targets, None if ranker and ranker.ranks_unknown else known)
+    candidates = HotelCandidates(lists, known.encode(lists.items))
+    features = candidate_features(model, before, candidates)
+    latest, interests = np.full(len(targets), -1), np.flatnonzero(before.is_interest)
+    latest[before.session_of_row[interests]] = interests
+    is_last_click = is_chosen(before, latest, lists)  # The last row of all is a search.
     scores_by_name = {
         MODEL: scores_without_ranker(model, candidates, features),
         "popularity": model.inventory.counts[candidates.hotels],
         ORDER_SHOWN: -candidates.positions,
-        LAST_CLICKED: np.where(features["is_last_click"], 1, -candidates.positions),
+        LAST_CLICKED: np.where(is_last_click, 1, -candidates.positions),
     }
     if ranker is not None:
-        scores_by_name["ranker"] = ranker.scores(ranker_inputs(model, candidates, features))
-    is_answer = candidates.hotels == model.inventory.encode(events)[targets][candidates.sessions]
+        scores_by_name["ranker"] = ranker.scores(model, before, candidates, features)
+    is_answer = is_chosen(events, targets, lists)
     ranks = {name: np.full(len(targets), MISS) for name in scores_by_name}
     for name, scores in scores_by_name.items():
         candidate_ranks = ranks_within_sessions(scores, candidates.sessions)

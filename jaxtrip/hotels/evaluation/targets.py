@@ -52,7 +52,7 @@ def was_trained_on(events: Events, trained: TrainingEvents) -> np.ndarray:
 
 def last_hotels(events: Events, is_trained: np.ndarray) -> LastHotels:
     """Finds each session's last new hotel, unless it is the only one or was trained on."""
-    new_hotel_rows = np.unique(_first_interests(events)[events.is_interest])
+    new_hotel_rows = events.first_interests()
     hotel_counts = np.bincount(events.session_of_row[new_hotel_rows], minlength=len(events.starts))
     has_history = hotel_counts > 1
     rows = new_hotel_rows[np.cumsum(hotel_counts)[has_history] - 1]

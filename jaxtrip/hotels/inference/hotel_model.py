@@ -7,19 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
-from jaxtrip.core.numerics.sparse import ragged_indices
+from jaxtrip.core.numerics.sparse import Runs, count_pairs
 from jaxtrip.core.numerics.topk import query_chunk_size, top_k_padded
-from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import Method
+from jaxtrip.hotels.inference.blend import Blend, Blender, SeenHotels
 from jaxtrip.hotels.methods.registry import RECIPES, Recipe
 from jaxtrip.hotels.model.embedding import Embedding
 from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory
 
-NOWHERE = -1
-"""A market that is named but unknown. Hotels elsewhere would be no answer to it."""
+
+class Sessions(NamedTuple):
+    """A row for each."""
+
+    profiles: np.ndarray
+    markets: np.ndarray
+    hotels: SeenHotels
 
 
 class ScoredChunk(NamedTuple):
@@ -37,6 +41,7 @@ class HotelModel:
     config: Method
     inventory: Inventory
     embedding: Embedding
+    blend: Blend | None = None
 
     @property
     def recipe(self) -> Recipe:
@@ -47,19 +52,11 @@ class HotelModel:
         """A vector for each session, to multiply with the hotels' keys."""
         return self.recipe.profiles(self.config, self.embedding, self.inventory, events)
 
-    def session_markets(self, events: Events) -> np.ndarray:
-        """Each session's latest market: the one that a row names, or else that of its hotel."""
+    def sessions(self, events: Events) -> Sessions:
+        """What scoring needs of the events."""
         inventory = self.inventory
-        markets = inventory.market_of[inventory.encode(events)]
-        if "market" in events.frame and len(inventory.markets.values):
-            named = inventory.markets.encode(events.frame["market"])
-            is_unknown = (named == UNKNOWN) & events.frame["market"].notna()
-            is_nowhere = is_unknown & (markets == EVERYWHERE)
-            markets = np.select([is_nowhere, named != UNKNOWN], [NOWHERE, named], markets)
-        latest = np.full(len(events.starts), EVERYWHERE)
-        rows = np.flatnonzero(markets != EVERYWHERE)
-        latest[events.session_of_row[rows]] = markets[rows]
-        return latest
+        hotels = SeenHotels(inventory.interests(events), inventory.last_clicked(events))
+        return Sessions(self.profiles(events), inventory.session_markets(events), hotels)
 
     def market_hotels(self, market: int) -> np.ndarray:
         """The hotels on offer in a market, most popular first, which is how ties go."""
@@ -73,42 +70,39 @@ class HotelModel:
             [markets == EVERYWHERE, is_at_home], [everywhere[hotels], at_home[hotels]], -1
         )
 
-    def scored_chunks(
-        self, profiles: np.ndarray, markets: np.ndarray, excluded: csr_array | None
-    ) -> Iterator[ScoredChunk]:
+    def scored_chunks(self, sessions: Sessions, keep_seen: bool) -> Iterator[ScoredChunk]:
         """Scores each session against the hotels of its market, in bounded memory.
 
-        Args:
-            profiles: Of each session.
-            markets: The market of each session.
-            excluded: [session, hotel], 1 where the score is to be minus infinity.
+        Unless told to `keep_seen`, a hotel that the session has had scores minus infinity.
         """
-        for market, sessions in _indices_by_label(markets).items():
+        seen = sessions.hotels.seen
+        for market, members in _indices_by_label(sessions.markets).items():
             hotels = self.market_hotels(market)
             if not len(hotels):
                 continue
             keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
             size = query_chunk_size(len(hotels))
-            for start in range(0, len(sessions), size):
-                chunk = sessions[start : start + size]
-                scores = np.asarray(profiles[chunk] @ keys, np.float32)
+            for start in range(0, len(members), size):
+                chunk = members[start : start + size]
+                scores = np.asarray(sessions.profiles[chunk] @ keys, np.float32)
                 scores += bias
-                if excluded is not None:
-                    rows, offsets = ragged_indices(
-                        excluded.indptr[chunk + 1] - excluded.indptr[chunk]
-                    )
-                    seen = excluded.indices[excluded.indptr[chunk][rows] + offsets]
-                    places = self.places_in(np.array(market), seen)
+                if self.blend:
+                    self._blender.rerank(scores, hotels, sessions.hotels.select(chunk))
+                if not keep_seen:
+                    rows, clicked = Runs(
+                        seen.indices,
+                        seen.indptr[chunk],
+                        seen.indptr[chunk + 1] - seen.indptr[chunk],
+                    ).cells()
+                    places = self.places_in(np.array(market), clicked)
                     scores[rows[places >= 0], places[places >= 0]] = -np.inf
                 yield ScoredChunk(chunk, hotels, scores)
 
-    def top_k(
-        self, profiles: np.ndarray, markets: np.ndarray, excluded: csr_array | None, k: int
-    ) -> pd.DataFrame:
+    def top_k(self, given: Sessions, k: int, keep_seen: bool) -> pd.DataFrame:
         """Up to k rows for each session, in order, with session, rank, hotel and score."""
-        hotels = np.zeros((len(markets), k), np.int32)
-        scores = np.full((len(markets), k), -np.inf, np.float32)
-        for chunk in self.scored_chunks(profiles, markets, excluded):
+        hotels = np.zeros((len(given.markets), k), np.int32)
+        scores = np.full(hotels.shape, -np.inf, np.float32)
+        for chunk in self.scored_chunks(given, keep_seen):
             scores[chunk.sessions], columns = top_k_padded(chunk.scores, k)
             # Columns beyond a small market are padding, and their scores drop them below.
             hotels[chunk.sessions] = chunk.hotels.take(columns, mode="clip")
@@ -121,6 +115,18 @@ class HotelModel:
                 "score": scores[sessions, positions],
             }
         )
+
+    def warm_up(self) -> None:
+        """Counts and compiles what the reranker needs for one session."""
+        hotels = self.market_hotels(EVERYWHERE)[:1]
+        if self.blend:
+            seen = SeenHotels(count_pairs(0 * hotels, hotels, (1, len(self.inventory))), hotels)
+            self._blender.rerank(np.zeros((1, 1), np.float32), hotels, seen)
+
+    @functools.cached_property
+    def _blender(self) -> Blender:
+        assert self.blend is not None
+        return Blender(self.blend, self.inventory, self.embedding)
 
     @functools.cached_property
     def _places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -3,21 +3,20 @@
 import dataclasses
 
 import numpy as np
-import pandas as pd
 
-from jaxtrip.core.progress import report_count
+from jaxtrip.core.progress import log, report_count
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.hotels.inference.hotel_model import HotelModel
-from jaxtrip.hotels.model.coldstart import ColdHotels, nearest_alike
+from jaxtrip.hotels.model.coldstart import STEPS, ColdHotels, nearest_alike
 from jaxtrip.hotels.model.embedding import Origin
-from jaxtrip.hotels.model.inventory import Inventory
 
 
-def with_catalog(model: HotelModel, catalog: Catalog) -> HotelModel:
+def with_catalog(model: HotelModel, catalog: Catalog, is_quiet: bool = False) -> HotelModel:
     """A copy that knows all the catalogue's hotels, and imputes the vectors that were not learned.
 
-    The added hotels rank as unpopular: this is for those that were there to be clicked.
+    A hotel without clicks ranks as typical of its market. A fit cannot tell one that is new from
+    one that nobody wants, and a new one must not sink when the model is next fitted.
     """
     old, inventory = model.embedding, model.inventory.with_catalog(catalog)
     known_count = len(model.inventory)
@@ -32,32 +31,35 @@ def with_catalog(model: HotelModel, catalog: Catalog) -> HotelModel:
     may_change = catalog.is_described | (origin[listed] == Origin.NONE)
     cold = listed[(origin[listed] != Origin.LEARNED) & may_change]
     if len(cold):
-        neighbours = nearest_alike(inventory.facts, origin == Origin.LEARNED, cold)[:, :known_count]
-        inventory = inventory.with_markets_of(neighbours, cold)
+        found = nearest_alike(inventory, origin == Origin.LEARNED, cold)
+        neighbours = found.weights[:, :known_count]
+        inventory = inventory.with_markets_of(neighbours[found.are_local], cold[found.are_local])
+        if not is_quiet:
+            _say_how_far(found.steps)
         described = catalog.of(inventory.hotels.values[cold - 1])
         markets = inventory.facts["market"].iloc[cold]
-        imputed = model.recipe.impute(old, ColdHotels(described, markets, neighbours))
+        imputed = model.recipe.impute(old, ColdHotels(described, markets, neighbours, found.origin))
         is_found = imputed.origin != Origin.NONE
         vectors[cold[is_found]] = imputed.vectors[is_found]
         contexts[cold[is_found]] = imputed.contexts[is_found]
         origin[cold[is_found]] = imputed.origin[is_found]
+    bias[listed] = inventory.typical(bias)[listed]
     grown = dataclasses.replace(old, vectors=vectors, contexts=contexts, bias=bias, origin=origin)
-    return HotelModel(model.config, inventory, grown)
+    return dataclasses.replace(model, inventory=inventory, embedding=grown)
 
 
 def with_new_hotels(model: HotelModel, catalog: Catalog) -> HotelModel:
-    """Like `with_catalog`, for hotels that had no chance to be clicked. They rank as typical."""
-    grown, known_count = with_catalog(model, catalog), len(model.inventory)
-    inventory, bias = grown.inventory, grown.embedding.bias
-    bias[known_count:] = _typical_bias(bias, inventory)[known_count:]
+    """`with_catalog` after a fit. It counts the hotels that no session is likely to reach."""
+    grown = with_catalog(model, catalog)
+    inventory = grown.inventory
     market_clicks = np.bincount(inventory.market_of, inventory.counts)
-    is_isolated = market_clicks[inventory.market_of[known_count:]] == 0
+    is_isolated = market_clicks[inventory.market_of[len(model.inventory) :]] == 0
     report_count(is_isolated.sum(), "%s new hotels are in no market that has clicks")
     return grown
 
 
-def _typical_bias(bias: np.ndarray, inventory: Inventory) -> np.ndarray:
-    """For each hotel, the median over the clicked hotels of its market, or else of all markets."""
-    of_clicked = pd.Series(bias).where(inventory.counts > 0)
-    medians = of_clicked.groupby(inventory.market_of).transform("median")
-    return medians.fillna(of_clicked.median()).to_numpy()
+def _say_how_far(steps: np.ndarray) -> None:
+    counts = np.bincount(steps + 1, minlength=len(STEPS) + 1)[1:]
+    if counts[1:].any():
+        parts = [f"{count:,} {step}" for step, count in zip(STEPS, counts, strict=True) if count]
+        log.info("the search for neighbours was widened. Hotels with three: %s", "; ".join(parts))

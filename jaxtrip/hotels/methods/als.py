@@ -31,7 +31,7 @@ from jaxtrip.hotels.training.adagrad import Params, initial_table
 from jaxtrip.hotels.training.inputs import FitInputs
 
 _ENTRIES_PER_CHUNK, _ENTRIES_PER_ACCELERATOR_CHUNK, _SEGMENT = 1 << 13, 1 << 20, 4
-_CONJUGATE_STEPS = 3
+_CONJUGATE_STEPS, _LARGE_MARKET = 3, 1000
 _CHUNKS_PER_PART = 16
 """A chunk is too small for XLA to share among cores, so threads take parts of so many."""
 
@@ -186,13 +186,24 @@ def _solve_part(
     return solved, losses.sum()
 
 
+def sizes(inventory: Inventory) -> dict[str, object]:
+    """Large markets compete for the width, and their many unseen cells outweigh the seen ones."""
+    markets = np.bincount(inventory.market_of, inventory.counts > 0)
+    crowded = markets[markets > _LARGE_MARKET].sum()
+    confidence = float(np.clip(round(crowded / 15), 50, 800))
+    width = 64 if crowded < 2000 else 128 if crowded < 12_000 else 256
+    return {"width": width, "confidence": confidence, "decay": round(0.18 * confidence, 1)}
+
+
 def penalty(config: ALS, counts: csr_array) -> float:
     """The decay. It grows with the data, or the factors would learn popular hotels by heart."""
+    assert config.decay is not None
     return float(config.decay * counts.sum() / np.count_nonzero(np.bincount(counts.indices)))
 
 
 def fit(config: ALS, inputs: FitInputs) -> Embedding[ALSState]:
     """Solves for the users and for the hotels in turn."""
+    assert config.width is not None and config.confidence is not None
     users, counts = user_hotel_counts(inputs)
     decay = penalty(config, counts)
     by_user = Entries.of(counts, config.confidence).parts()
@@ -226,6 +237,7 @@ def profiles(
     config: ALS, embedding: Embedding[ALSState], inventory: Inventory, events: Events
 ) -> np.ndarray:
     """Folds sessions in: each gets its exact least squares, with the hotels held still."""
+    assert config.width is not None and config.confidence is not None
     seen = inventory.interests(events)
     lengths = np.diff(seen.indptr)
     solutions = np.zeros((len(lengths), config.width), np.float32)

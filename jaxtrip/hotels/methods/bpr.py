@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.sparse import csr_array
 
 from jaxtrip.core.numerics.sparse import count_pairs, normalize_rows
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import BPR
 from jaxtrip.hotels.methods.users import user_hotel_counts
-from jaxtrip.hotels.model.embedding import Embedding, MethodState, pooling_weights
+from jaxtrip.hotels.model.embedding import Embedding, MethodState, pooling_weights, to_unit_length
 from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import (
     Params,
@@ -27,7 +28,7 @@ from jaxtrip.hotels.training.adagrad import (
 from jaxtrip.hotels.training.inputs import FitInputs
 from jaxtrip.hotels.training.sampling import NegativeSampler
 
-_NEGATIVES = 4
+_NEGATIVES, _SMOOTHING_STEPS, _USUAL_MARKET = 4, 4, 300
 _MAX_BATCH_SIZE = 4096
 
 
@@ -68,7 +69,9 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
     is_learned = inventory.counts > 0
     market_of = inventory.market_of if config.same_market else np.zeros_like(inventory.market_of)
     sampler = NegativeSampler(inventory.counts, market_of, power=0)
-    decays = market_decays(config.decay, market_of, is_learned)
+    # Singling hotels out of a large market takes longer vectors.
+    largeness = np.maximum(np.bincount(market_of, is_learned) / _USUAL_MARKET, 1).astype(np.float32)
+    decays = market_decays(config.decay, market_of, is_learned) * largeness**-0.25
     batch_size = batch_size_for(counts.nnz, _MAX_BATCH_SIZE)
     # Popularity is known already, and a rare hotel's few examples would learn it badly.
     bias = inventory.log_counts
@@ -84,10 +87,14 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
             yield RowBatch({"users": batch_users, "hotels": hotels}, data, batch_size)
 
     rng = np.random.default_rng([config.seed, 0])
-    params = {
-        "users": initial_table(rng, len(users), config.width),
-        "hotels": initial_table(rng, len(inventory), config.width),
-    }
+    # From random vectors, a user of two or three clicks takes too many epochs to link them. A few
+    # steps of averaging over the graph start them off near each other.
+    vectors = initial_table(rng, len(inventory), config.width)
+    to_users, to_hotels = normalize_rows(counts.sign()), normalize_rows(csr_array(counts.T).sign())
+    for _ in range(_SMOOTHING_STEPS):
+        vectors = to_unit_length(_centred(to_hotels @ (to_users @ vectors), market_of, is_learned))
+    vectors *= 2 * largeness[market_of, None] ** 0.15
+    params = {"users": (to_users @ vectors).astype("f"), "hotels": vectors.astype("f")}
     params = train_adagrad(inputs.runner, params, ("users", "hotels"), _loss, batches, config)
     # The loss sees only differences within a market, so the market's mean is free. At zero, the
     # first gradient for a new user points to the mean of that user's hotels.

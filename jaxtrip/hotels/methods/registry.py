@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.resources
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -20,6 +20,7 @@ from jaxtrip.hotels.methods.concepts import fit as concepts
 from jaxtrip.hotels.methods.concepts.reviews import read_reviews
 from jaxtrip.hotels.methods.hotel2vec import fit as hotel2vec
 from jaxtrip.hotels.methods.queries import fit as queries
+from jaxtrip.hotels.methods.queries.state import QueriesState
 from jaxtrip.hotels.methods.types import fit as types
 from jaxtrip.hotels.model.coldstart import ColdHotels, Imputed, impute_from_neighbours
 from jaxtrip.hotels.model.embedding import Embedding, MethodState, StateT
@@ -55,6 +56,8 @@ class Recipe(Generic[ConfigT, StateT]):
     """Names the columns that its rules read."""
     further_inputs: Callable[[FitInputs], pd.DataFrame] | None = None
     """Gives any other columns that `fit` reads, so that a workdir notices if they change."""
+    sizes: Callable[[Inventory], Mapping[str, object]] = lambda inventory: {}
+    """Chooses the settings that were left to the data."""
     takes_source: bool = False
     """Whether `align_to` may be given."""
     rules_file: str | None = None
@@ -62,12 +65,13 @@ class Recipe(Generic[ConfigT, StateT]):
 
 
 RECIPES: dict[MethodName, Recipe] = {
+    "best": Recipe(listing2vec.fit, MethodState, takes_source=True),
     "item2vec": Recipe(listing2vec.fit, MethodState, takes_source=True),
     "listing2vec": Recipe(listing2vec.fit, MethodState, takes_source=True),
     "hotel2vec": Recipe(
         hotel2vec.fit, hotel2vec.Hotel2VecState, impute=hotel2vec.impute, takes_source=True
     ),
-    "als": Recipe(als.fit, als.ALSState, profiles=als.profiles),
+    "als": Recipe(als.fit, als.ALSState, profiles=als.profiles, sizes=als.sizes),
     "bpr": Recipe(bpr.fit, bpr.BPRState, profiles=bpr.profiles),
     "types": Recipe(
         types.fit,
@@ -85,7 +89,7 @@ RECIPES: dict[MethodName, Recipe] = {
         takes_source=True,
         rules_file="concepts/concepts.toml",
     ),
-    "queries": Recipe(queries.fit, MethodState, profiles=queries.profiles),
+    "queries": Recipe(queries.fit, QueriesState, profiles=queries.profiles),
 }
 
 

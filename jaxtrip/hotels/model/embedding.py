@@ -97,7 +97,7 @@ class Embedding(Generic[StateT]):
             state=state,
         )
 
-    def has_vector(self, hotels: np.ndarray) -> np.ndarray:
+    def has_vector(self, hotels: np.ndarray | int) -> np.ndarray:
         """Whether each of `hotels` has a vector, learned or imputed."""
         return self.origin[hotels] != Origin.NONE
 

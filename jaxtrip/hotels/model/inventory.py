@@ -14,10 +14,14 @@ from jaxtrip.data.actions import Action
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import read_category
+from jaxtrip.hotels.model.attributes import Likeness
+from jaxtrip.hotels.model.graph import Graph
 
 FACTS = ["market", "type", "latitude", "longitude", "price"]
 EVERYWHERE = UNKNOWN
 """The market of a hotel or a session that names none."""
+NOWHERE = -1
+"""A market that is named but unknown. Hotels elsewhere would be no answer to it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Inventory:
     """The `FACTS` of each row."""
     sessions: csr_array
     """[training session, hotel], 1 where the session showed interest."""
+    likeness: Likeness | None = None
+    """It is there once a catalogue has described any hotel."""
 
     @classmethod
     def of(cls, events: Events, catalog: Catalog) -> "Inventory":
@@ -60,7 +66,10 @@ class Inventory:
         of_clicked = known.iloc[np.flatnonzero(self.counts)].reindex(listed.index)
         old = self.sessions
         sessions = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(hotels)))
-        return Inventory(hotels, of_clicked.fillna(listed).fillna(known), sessions)
+        likeness = self.likeness or (Likeness.fit(catalog) if catalog.is_described.any() else None)
+        rows = hotels.encode(catalog.frame.index.to_series())
+        likeness = likeness and likeness.with_hotels(catalog, rows, len(hotels))
+        return Inventory(hotels, of_clicked.fillna(listed).fillna(known), sessions, likeness)
 
     def with_markets_of(self, neighbours: csr_array, hotels: np.ndarray) -> "Inventory":
         """A copy in which those `hotels` that have no market get a neighbour's, to be offered."""
@@ -74,6 +83,31 @@ class Inventory:
         if spelled is None or spelled in self.markets:
             return spelled
         return self._markets_by_words.get(normalize_text(spelled))
+
+    def session_markets(self, events: Events) -> np.ndarray:
+        """Each session's latest market: the one that a row names, or else that of its hotel."""
+        markets = self.market_of[self.encode(events)]
+        if "market" in events.frame and len(self.markets.values):
+            named = self.markets.encode(events.frame["market"])
+            is_unknown = (named == UNKNOWN) & events.frame["market"].notna()
+            is_nowhere = is_unknown & (markets == EVERYWHERE)
+            markets = np.select([is_nowhere, named != UNKNOWN], [NOWHERE, named], markets)
+        latest = np.full(len(events.starts), EVERYWHERE)
+        rows = np.flatnonzero(markets != EVERYWHERE)
+        latest[events.session_of_row[rows]] = markets[rows]
+        return latest
+
+    def last_clicked(self, events: Events) -> np.ndarray:
+        """The hotel of each session's latest interest, or `UNKNOWN`."""
+        latest, rows = np.full(len(events.starts), UNKNOWN), np.flatnonzero(events.is_interest)
+        latest[events.session_of_row[rows]] = self.encode(events)[rows]
+        return latest
+
+    def typical(self, values: np.ndarray) -> np.ndarray:
+        """Gives each hotel without clicks the median of its market's others, or else of all."""
+        of_clicked = pd.Series(values).where(self.counts > 0)
+        medians = of_clicked.groupby(self.market_of).transform("median")
+        return of_clicked.fillna(medians).fillna(of_clicked.median()).to_numpy(values.dtype)
 
     def encode(self, events: Events) -> np.ndarray:
         """The hotel of each event. Free text is `UNKNOWN`, even if it spells a known id."""
@@ -91,6 +125,11 @@ class Inventory:
     def counts(self) -> np.ndarray:
         """In how many training sessions each hotel is."""
         return np.bincount(self.sessions.indices, minlength=len(self))
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """Of the training sessions."""
+        return Graph(self.sessions)
 
     @property
     def log_counts(self) -> np.ndarray:

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.numerics.sparse import count_pairs, ragged_indices
-from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.data.actions import Action
-from jaxtrip.data.events import Events
+from jaxtrip.data.events import Events, Shown
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.model.embedding import to_unit_length
 from jaxtrip.hotels.model.inventory import Inventory
@@ -24,19 +24,32 @@ _SKIP_WEIGHT = 0.5
 class HotelCandidates(NamedTuple):
     """The hotels to rank, grouped by session, in the order given or shown."""
 
-    sessions: np.ndarray
-    positions: np.ndarray
-    """Each one's place in its list, from 0."""
+    lists: Shown
     hotels: np.ndarray
 
+    @property
+    def sessions(self) -> np.ndarray:
+        """Each one's session."""
+        return self.lists.rows
 
-def shown_at(inventory: Inventory, events: Events, rows: np.ndarray) -> HotelCandidates:
-    """The known hotels of the list shown at each of `rows`, which are numbered as sessions."""
+    @property
+    def positions(self) -> np.ndarray:
+        """Each one's place in its list, from 0."""
+        return self.lists.positions
+
+
+def shown_at(events: Events, rows: np.ndarray, among: Vocabulary | None) -> Shown:
+    """The list shown at each of `rows`, which are numbered as sessions. `among` limits them."""
     shown = events.select(rows).shown
-    hotels = inventory.hotels.encode(shown.items)
-    is_repeat = pd.MultiIndex.from_arrays([shown.rows, hotels]).duplicated()
-    is_kept = (hotels != UNKNOWN) & ~is_repeat
-    return HotelCandidates(shown.rows[is_kept], shown.positions[is_kept], hotels[is_kept])
+    is_kept = ~pd.MultiIndex.from_arrays([shown.rows, shown.items]).duplicated()
+    if among is not None:
+        is_kept &= among.encode(shown.items) != UNKNOWN
+    return Shown._make(column[is_kept] for column in shown)
+
+
+def is_chosen(events: Events, rows: np.ndarray, lists: Shown) -> np.ndarray:
+    """Whether each entry of the lists `shown_at` these rows is the item of its row."""
+    return lists.items.to_numpy(object) == events.frame["item"].to_numpy(object)[rows][lists.rows]
 
 
 def candidate_features(
@@ -74,16 +87,9 @@ def ranks_within_sessions(scores: np.ndarray, sessions: np.ndarray) -> np.ndarra
     return ranks
 
 
-def last_clicked(inventory: Inventory, events: Events) -> np.ndarray:
-    """The hotel of each session's latest interest, or `UNKNOWN`."""
-    latest, rows = np.full(len(events.starts), UNKNOWN), np.flatnonzero(events.is_interest)
-    latest[events.session_of_row[rows]] = inventory.encode(events)[rows]
-    return latest
-
-
 def _last_clicks(inventory: Inventory, events: Events) -> csr_array:
     """[session, hotel], 1 for each session's `last_clicked` hotel, if it is known."""
-    latest = last_clicked(inventory, events)
+    latest = inventory.last_clicked(events)
     sessions = np.flatnonzero(latest != UNKNOWN)
     return count_pairs(sessions, latest[sessions], (len(latest), len(inventory)))
 
@@ -92,9 +98,11 @@ def _skips(inventory: Inventory, events: Events, clicks: csr_array) -> csr_array
     """The hotels marked as skipped or shown above a chosen one, unless clicked after all."""
     shown = events.shown
     hotels = inventory.hotels.encode(shown.items)
-    is_chosen = shown.items.to_numpy(object) == events.frame["item"].to_numpy(object)[shown.rows]
-    chosen_position = np.zeros(len(events), int)
-    chosen_position[shown.rows[is_chosen]] = shown.positions[is_chosen]
+    chosen, chosen_position = (
+        is_chosen(events, np.arange(len(events)), shown),
+        np.zeros(len(events), int),
+    )
+    chosen_position[shown.rows[chosen]] = shown.positions[chosen]
     is_above = (shown.positions < chosen_position[shown.rows]) & (hotels != UNKNOWN)
     sessions = events.session_of_row[shown.rows[is_above]]
     passed_over = count_pairs(sessions, hotels[is_above], clicks.shape)

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.softmax import MASKED_LOGIT
 from jaxtrip.core.numerics.topk import GROUP, largest, take_bits, top_k
+from jaxtrip.core.reranking.network import RerankerInputs
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.features import ITEM
 from jaxtrip.trips.model.extensions import distinct_cells, shift_visited
@@ -120,9 +121,7 @@ class _Distribution(NamedTuple):
         probabilities = jnp.hstack([self.listed, jnp.exp(logits + self.log_scale)])
         return jnp.where(is_kept, items, UNKNOWN), probabilities
 
-    def reranker_inputs(
-        self, decoder: Decoder, counted: CandidateFeatures
-    ) -> reranker.RerankerInputs:
+    def reranker_inputs(self, decoder: Decoder, counted: CandidateFeatures) -> RerankerInputs:
         candidates = np.s_[:, : counted.items.shape[1] + reranker.MODEL_CANDIDATES]
         items, of_model = self.items[candidates], self.listed[candidates]
         return reranker.gather_inputs(counted, items, of_model, decoder.item_stays)
@@ -191,7 +190,7 @@ all_logits = repeatable_jit(Decoder.logits)
 @repeatable_jit
 def reranker_inputs(
     decoder: Decoder, inputs: DecoderInputs, counted: CandidateFeatures
-) -> reranker.RerankerInputs:
+) -> RerankerInputs:
     """What the model's reranker is given. Half precision halves the memory of its fit."""
     plain = _Distribution.of(decoder, inputs, counted, reranker.MODEL_CANDIDATES)
     given = plain.reranker_inputs(decoder, counted)

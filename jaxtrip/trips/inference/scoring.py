@@ -13,6 +13,7 @@ from jaxtyping import Array, PyTree
 from jaxtrip.core.memory import release_memory
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.topk import query_chunk_size
+from jaxtrip.core.reranking.network import RerankerInputs
 from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.threads import in_threads
 from jaxtrip.core.vocabulary import UNKNOWN
@@ -35,7 +36,6 @@ from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
 from jaxtrip.trips.model.weights import Weights, decoder_inputs_at, gather_features
 from jaxtrip.trips.reranking.features import CandidateFeatures
-from jaxtrip.trips.reranking.network import RerankerInputs
 
 _SLOTS_PER_BATCH, _SLOTS_PER_ACCELERATOR_BATCH = 1 << 12, 1 << 15
 _PREFIXES_PER_COUNT = 256

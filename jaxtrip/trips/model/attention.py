@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxtrip.core.numerics.dense import dense
 from jaxtrip.core.numerics.products import Precision
 from jaxtrip.core.vocabulary import UNKNOWN
-from jaxtrip.trips.model.dense import dense
 
 AGES = 16
 """Steps further back than this are not told apart."""

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxtrip.core.numerics.dense import dense
 from jaxtrip.core.numerics.lookup import look_up
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.config import Config
 from jaxtrip.trips.inputs.features import FeatureSet
 from jaxtrip.trips.model.attention import RevisitShift, TripAttention
-from jaxtrip.trips.model.dense import dense
 from jaxtrip.trips.model.network import DecoderInputs, ManyToManyRNN
 from jaxtrip.trips.model.transformer import TransformerLayer
 

@@ -16,9 +16,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from jaxtrip.core.numerics.dense import dense
 from jaxtrip.core.numerics.plan import PLAIN, Plan
 from jaxtrip.core.numerics.products import product, project, transposed
-from jaxtrip.trips.model.dense import dense
 
 _LONGEST_UNROLLED = 16
 

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from jaxtrip.core.numerics.sparse import normalize_rows, pruned_product, top_per_row
+from jaxtrip.core.numerics.sparse import (
+    normalize_rows,
+    pruned_product,
+    top_per_row,
+    without_diagonal,
+)
 from jaxtrip.core.progress import phase
 from jaxtrip.trips.reranking.counts import CountTables
 
@@ -43,13 +48,13 @@ class PrunedCounts:
         by_length = csr_array(diags_array(1 / membership.sum(axis=1)) @ membership)
 
         def cosines(links: csr_array, rows: slice) -> csr_array:
-            links = _without_diagonal(links, rows)
+            links = without_diagonal(links, rows)
             links.data *= trips[links.indices] ** -0.5
             links.data *= np.repeat(trips[rows] ** -0.5, np.diff(links.indptr))
             return top_per_row(links, _ENTRIES_PER_ITEM)
 
         def steps(links: csr_array, rows: slice) -> csr_array:
-            return top_per_row(normalize_rows(_without_diagonal(links, rows)), WALK_WIDTH)
+            return top_per_row(normalize_rows(without_diagonal(links, rows)), WALK_WIDTH)
 
         return cls(
             stays=counts.stays,
@@ -90,9 +95,3 @@ class PrunedCounts:
 
 def _top_shares(counts: csr_array) -> csr_array:
     return top_per_row(normalize_rows(counts), _ENTRIES_PER_ITEM)
-
-
-def _without_diagonal(block: csr_array, rows: slice) -> csr_array:
-    block.data[block.indices == np.repeat(np.r_[rows], np.diff(block.indptr))] = 0
-    block.eliminate_zeros()
-    return block

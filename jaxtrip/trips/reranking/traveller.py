@@ -15,12 +15,12 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.sparse import padded_rows
 from jaxtrip.core.numerics.topk import padded_sizes
+from jaxtrip.core.reranking.adam import minimise
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.trips.inputs.histories import Histories
 from jaxtrip.trips.inputs.places import PlaceTable
 from jaxtrip.trips.inputs.prefixes import Prefixes
 from jaxtrip.trips.model.weights import Params
-from jaxtrip.trips.reranking.adam import minimise
 from jaxtrip.trips.reranking.history_features import HistoryFeatures
 from jaxtrip.trips.reranking.place_features import place_features
 

@@ -9,6 +9,7 @@ import dataclasses
 import numpy as np
 
 from jaxtrip.core.progress import phase
+from jaxtrip.core.reranking import network as reranker
 from jaxtrip.core.threads import in_threads
 from jaxtrip.trips.config import MAX_CONTEXT
 from jaxtrip.trips.inference.decoder import FoldModel
@@ -18,7 +19,6 @@ from jaxtrip.trips.inputs.encoding import BLANK
 from jaxtrip.trips.inputs.histories import Histories
 from jaxtrip.trips.inputs.prefixes import Prefixes, prefixes_before
 from jaxtrip.trips.model.weights import Params
-from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.reranking import traveller
 from jaxtrip.trips.training.validation import RankFunction
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
-from jaxtrip.core.settings import given_settings
+from jaxtrip.core.settings import given_settings, with_chosen
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.places import read_places
 from jaxtrip.data.schema import BOOKINGS, Columns, checked_columns
@@ -17,7 +17,6 @@ from jaxtrip.trips.config import (
     nearest_preset,
     refuse_idle,
     sized_for,
-    with_chosen,
 )
 from jaxtrip.trips.inputs.dataset import Dataset, make_dataset, read_training
 from jaxtrip.trips.training.warm_start import WarmStart, load_warm_start, warm_start_config

@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Float
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import count_pairs
-from jaxtrip.core.text import find_name, normalize_text
 from jaxtrip.core.vocabulary import UNKNOWN, Vocabulary
 from jaxtrip.hotels.config import Concepts
 from jaxtrip.hotels.methods.concepts.rules import ConceptRules
@@ -41,15 +41,21 @@ class ConceptsState(MethodState):
 
     concept_bias: np.ndarray
     rules: ConceptRules
+    mentions: np.ndarray | None = None
+    """[4, pair]: a hotel, a concept, its praise and its complaints. Format 1 has none."""
 
     def to_stored(self) -> StoredValues:
         """The values to save."""
-        return {"concept_bias": self.concept_bias, "rules": self.rules.toml}
+        return {
+            "concept_bias": self.concept_bias,
+            "rules": self.rules.toml,
+            "mentions": self.mentions,
+        }
 
     @classmethod
     def from_stored(cls, stored: StoredValues) -> Self:
         """The inverse of `to_stored`."""
-        return cls(stored["concept_bias"], ConceptRules(stored["rules"]))
+        return cls(stored["concept_bias"], ConceptRules(stored["rules"]), stored.get("mentions"))
 
 
 class _ConceptsData(NamedTuple):
@@ -66,6 +72,7 @@ class _Mentions:
         frame, hotel_count = inputs.events.frame, len(inputs.inventory)
         self.hotels = inputs.inventory.encode(inputs.events)
         self.concepts = concepts.encode(frame["concept"])
+        self._sentiments = frame["sentiment"].to_numpy()
         self.praise = np.flatnonzero(frame["sentiment"] > 0)
         self.praise_counts = np.bincount(self.hotels[self.praise], minlength=hotel_count)
 
@@ -78,6 +85,13 @@ class _Mentions:
         self._complaint_counts = np.bincount(self.hotels[complaints], minlength=hotel_count)
         self._complaint_starts = np.cumsum(self._complaint_counts) - self._complaint_counts
         self._complained_of = np.append(self.concepts[complaints], UNKNOWN)
+
+    def counts(self) -> np.ndarray:
+        """`ConceptsState.mentions`"""
+        pairs = pd.DataFrame({"hotel": self.hotels, "concept": self.concepts})
+        pairs = pairs.assign(praise=self._sentiments > 0, complaints=self._sentiments < 0)
+        sums = pairs[self._sentiments != 0].groupby(["hotel", "concept"]).sum()
+        return sums.reset_index().to_numpy(np.int32).T
 
     def negatives(
         self, rng: np.random.Generator, rows: np.ndarray
@@ -145,28 +159,12 @@ def fit(config: Concepts, inputs: FitInputs) -> Embedding[ConceptsState]:
         params["hotels"] + source_vectors @ params["projection"],
         bias=_POPULARITY * inventory.log_counts,
         is_learned=(mentions.praise_counts > 0) | source_vectors.any(axis=1),
-        state=ConceptsState(params["bias"][:, 0], ConceptRules(inputs.rules or {})),
+        state=ConceptsState(
+            params["bias"][:, 0], ConceptRules(inputs.rules or {}), mentions.counts()
+        ),
         terms=concepts,
         term_vectors=params["concepts"],
     )
-
-
-def affinities(
-    embedding: Embedding[ConceptsState], hotels: np.ndarray | int, concepts: np.ndarray | int
-) -> np.ndarray:
-    """[hotel, concept], without the axis of an argument that is a single row."""
-    products = embedding.vectors[hotels] @ embedding.term_vectors[concepts].T
-    return products + embedding.state.concept_bias[concepts]
-
-
-def find_concept(embedding: Embedding[ConceptsState], wanted: str) -> int:
-    """The row of a concept, given by its name or by a phrase that praises or mentions it."""
-    names, phrase = embedding.terms.values.tolist(), normalize_text(wanted)
-    if phrase not in map(normalize_text, names):
-        for concept, kind in embedding.state.rules.meanings.get(phrase, []):
-            if kind != "complaints" and concept in names:
-                return names.index(concept) + 1
-    return find_name(wanted, names, "concept") + 1
 
 
 def _unit_source_vectors(inputs: FitInputs) -> np.ndarray:

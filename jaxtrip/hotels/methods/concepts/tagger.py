@@ -33,7 +33,7 @@ _REWORDINGS = {
     r"\b(?:could|should|might) (?:have been|be) (?:a \w+ |much )?(?:more|\w+er)\b": "not good not",
     r"\b(?:not only|nothing but|never seen such|second to none)\b": "very",
     r"\b(?:hardly|barely|scarcely|less than|anything but|lack of)\b": "not",
-    r"\bfar from(?: being\b|(?= (?:clean|quiet|good|great|ideal|\w+(?:ble|ous|ful|ly|less))\b))": "not",
+    r"\bfar from(?= (?:being|clean|quiet|good|great|ideal|\w+(?:ble|ous|ful|dly|less))\b)": "not",
 }
 """Idioms whose negation is none, and negations that VADER does not know."""
 _NEUTRAL = 0.05

@@ -13,8 +13,8 @@ from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.hotels.config import Hotel2Vec
-from jaxtrip.hotels.methods.hotel2vec.attributes import AttributeEncoder, Attributes
 from jaxtrip.hotels.methods.listing2vec import train_on_clicks
+from jaxtrip.hotels.model.attributes import AttributeEncoder, Attributes
 from jaxtrip.hotels.model.coldstart import ColdHotels, Imputed
 from jaxtrip.hotels.model.embedding import Embedding, MethodState, Origin, StoredValues
 from jaxtrip.hotels.training.adagrad import Params, initial_kernel
@@ -55,14 +55,12 @@ class Hotel2VecState(MethodState):
     def from_stored(cls, stored: StoredValues) -> Self:
         """The inverse of `to_stored`."""
         kernels = FusionKernels(*(stored[name] for name in FusionKernels._fields))
-        encoder = AttributeEncoder(
-            *(stored[field.name] for field in dataclasses.fields(AttributeEncoder))
-        )
+        encoder = AttributeEncoder.from_stored(stored)
         return cls(stored["inputs"], kernels, encoder, stored["to_context"])
 
     def known_values(self) -> Mapping[str, Sequence[str]]:
-        """The amenities that the network has inputs for."""
-        return {"amenities": self.encoder.amenities}
+        """Those that the network has inputs for."""
+        return self.encoder.known_values()
 
 
 class _CentreFeatures(NamedTuple):
@@ -110,13 +108,14 @@ def impute(embedding: Embedding[Hotel2VecState], cold: ColdHotels) -> Imputed:
     """Puts the neighbours' mean click vector, or zero, through the network with the attributes."""
     state = embedding.state
     learned = np.flatnonzero(embedding.origin == Origin.LEARNED)
-    clicks = cold.neighbours[:, learned] @ state.click_vectors[learned]
+    is_near = cold.origin == Origin.NEIGHBOURS  # The network is the better judge of attributes.
+    clicks = is_near[:, None] * (cold.neighbours[:, learned] @ state.click_vectors[learned])
     attributes = state.encoder.encode(cold.catalog, cold.markets)
     vectors = _enriched_vectors(state.kernels, clicks, attributes)
     of_neighbours, predicted = cold.neighbours @ embedding.contexts, vectors @ state.to_context
-    contexts = np.where(cold.has_neighbours[:, None], of_neighbours, predicted)
+    contexts = np.where(is_near[:, None], of_neighbours, predicted)
     origin = np.select(
-        [cold.has_neighbours, cold.catalog.is_described],
+        [is_near, cold.catalog.is_described],
         [Origin.NEIGHBOURS, Origin.ATTRIBUTES],
         Origin.NONE,
     )

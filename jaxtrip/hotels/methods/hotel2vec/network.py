@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxtrip.hotels.methods.hotel2vec.attributes import Attributes
+from jaxtrip.hotels.model.attributes import Attributes
 
 
 class FusionNetwork(nn.Module):

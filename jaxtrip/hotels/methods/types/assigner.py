@@ -35,8 +35,15 @@ class TypeAssigner:
         return rule.values_in(self.events.cells)
 
     def can_apply(self, rule: Rule) -> bool:
-        """Whether the data has the columns that the rule reads."""
-        return not rule.columns or self.values(rule) is not None
+        """Whether the data has anything in the columns that the rule reads."""
+        values = self.values(rule)
+        return not rule.columns or (values is not None and bool(values.notna().any()))
+
+    def quantile_edges(self, rule: Rule) -> list[float]:
+        """Those that part the events' values into the rule's buckets, to three digits."""
+        values = np.asarray(self.values(rule), float)
+        edges = np.nanquantile(values, np.arange(1, rule.buckets) / rule.buckets)
+        return sorted({float(f"{edge:.3g}") for edge in edges})
 
     def types(self, rules: Sequence[Rule], rows: np.ndarray, times: np.ndarray) -> pd.DataFrame:
         """The type of the user or listing of each of `rows` at its time, a column for each rule."""

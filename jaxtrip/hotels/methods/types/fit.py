@@ -195,7 +195,8 @@ def _prepare(inputs: FitInputs) -> tuple[TypeAssigner, TypeRules, dict[Side, lis
     rules = TypeRules.parse(inputs.rules or {})
     from_catalog = catalog_values(rules, inputs.catalog, inventory)
     assigner = TypeAssigner(events, inventory.encode(events), from_catalog)
-    usable = {}
+    open_rules = [rule for rule in rules.rules if rule.buckets and assigner.can_apply(rule)]
+    rules, usable = rules.with_edges({r: assigner.quantile_edges(r) for r in open_rules}), {}
     for side in SIDES:
         usable[side] = [rule for rule in rules.of(side) if assigner.can_apply(rule)]
         if not usable[side]:

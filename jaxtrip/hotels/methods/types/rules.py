@@ -1,9 +1,11 @@
 """The rules that make a user's or a listing's type. types.toml explains them."""
 
+import copy
 import dataclasses
 import itertools
 import numbers
-from typing import Literal, NoReturn, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 import pandas as pd
@@ -35,6 +37,8 @@ class Rule:
     """What it counts of earlier requests. Without one, it reads the request itself."""
     edges: tuple[float, ...]
     """Where a number's buckets begin. Without any, the column is text."""
+    buckets: int = 0
+    """If the edges are left to the data, how many buckets of equal size it is to have."""
 
     @property
     def key(self) -> str:
@@ -94,6 +98,14 @@ class TypeRules:
         ]
         return cls(tuple(rules), toml)
 
+    def with_edges(self, edges: Mapping[Rule, list[float]]) -> "TypeRules":
+        """A copy in which these rules have edges in place of their number of buckets."""
+        toml: dict[str, Any] = copy.deepcopy(dict(self.toml))
+        for rule, found in edges.items():
+            del toml[rule.side][rule.name]["buckets"]
+            toml[rule.side][rule.name]["edges"] = found
+        return TypeRules.parse(toml)
+
     def of(self, side: Side) -> list[Rule]:
         """One side's rules, in the file's order."""
         return [rule for rule in self.rules if rule.side == side]
@@ -103,8 +115,12 @@ def _parse_rule(side: Side, name: str, entry: object) -> Rule:
     def fail(problem: str) -> NoReturn:
         raise JaxtripError(f"the rule {name} of [{side}] {problem}")
 
-    if not isinstance(entry, dict) or not entry.keys() <= {"column", "history", "edges"}:
-        fail("may have column, history and edges")
+    if not isinstance(entry, dict) or not entry.keys() <= {"column", "history", "edges", "buckets"}:
+        fail("may have column, history, and edges or buckets")
+    if (buckets := entry.get("buckets", 0)) or "buckets" in entry:
+        if buckets not in range(2, 101) or "edges" in entry or "column" not in entry:
+            fail("may have from 2 to 100 buckets of a column, in place of edges")
+        entry = entry | {"edges": [0]}  # Until the data is read, this marks it as a number.
     columns, history, edges = entry.get("column", []), entry.get("history"), entry.get("edges", [])
     if not isinstance(columns, list):
         columns = [columns]
@@ -118,4 +134,4 @@ def _parse_rule(side: Side, name: str, entry: object) -> Rule:
         fail("needs edges that rise")
     if not edges and (history or len(columns) == 2):
         fail("needs edges")
-    return Rule(side, name, tuple(map(tidy_header, columns)), history, tuple(edges))
+    return Rule(side, name, tuple(map(tidy_header, columns)), history, tuple(edges), int(buckets))

@@ -10,8 +10,8 @@ from jaxtyping import Array, PyTree
 
 from jaxtrip.core.numerics.repeatable import repeatable_jit
 from jaxtrip.core.numerics.topk import padded_sizes
-from jaxtrip.trips.model.weights import Params
 
+Params = dict[str, PyTree]
 Loss = Callable[[Params, PyTree], Array]
 
 

@@ -1,0 +1,1 @@
+"""The small network with which trips and hotels reweigh their candidates by counts."""
