@@ -38,12 +38,16 @@ class ConceptSearch:
         net_praise = (fits.praise - fits.complaints)[offered]
         if self._evidence.has_counts and not (net_praise > 0).any():
             offered = offered[:0]
+        is_blamed = (fits.complaints > fits.praise)[offered].any(axis=1)
+        offered = offered[~is_blamed]
         hotels, scores = answers.best_of(offered, fits.together()[offered], k)
         found = Fits(*(part[hotels] for part in fits))
         table = answers.hotel_list(model, hotels, scores)
         if self._evidence.has_counts:
             table["praise"], table["complaints"] = found.praise.sum(1), found.complaints.sum(1)
         notes = self._notes(wishes, net_praise, found)
+        if len(hotels) < k and is_blamed.any():
+            notes.append(f"{is_blamed.sum():,} with more complaints than praise are left out")
         table.attrs = {"concepts": wishes.concepts, "notes": notes}
         for note in notes:
             log.info("%s", note)
@@ -75,7 +79,6 @@ class ConceptSearch:
                 )
         praised = np.count_nonzero((found.praise > found.complaints).all(axis=1))
         if praised < len(found.scores):
-            notes.append(
-                f"only the first {praised} are praised for {' and '.join(wishes.concepts)}"
-            )
+            those = f"only the first {praised} are" if praised else "none of these is"
+            notes.append(f"{those} praised for {' and '.join(wishes.concepts)}")
         return notes
