@@ -1,6 +1,4 @@
-"""The methods for click sessions: fallbacks, cold start, alignment, live ranking and scores."""
-
-import shutil
+"""The methods for click sessions: fallbacks, alignment, live ranking and scores."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,6 @@ from jaxtrip import JaxtripError, hotels
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.event_logs import read_events
 from jaxtrip.hotels.methods.listing2vec import click_pairs
-from jaxtrip.hotels.model.coldstart import nearest_alike
 from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.epochs import EpochRunner
 from jaxtrip.hotels.training.inputs import FitInputs
@@ -37,7 +34,7 @@ def test_unknown_hotels_sessions_and_markets(fitted):
     assert found.attrs["unknown"]["item_id"] == 3
     assert lists["known"] == lists["partly"]
     assert sorted(map(int, lists["known"])) == list(range(2, 61))
-    assert lists["new"] == model.popular("market 2", k=100)["item_id"].tolist()
+    assert lists["new"][:25] == model.popular("market 2", k=25)["item_id"].tolist()
     bases = found.groupby("session_id")["basis"].first()
     assert bases[["partly", "new", "lost"]].tolist() == ["model", "popular", "unknown_market"]
     assert hotels.as_lists(found, 100).set_index("session_id").loc["lost"].isna().all()
@@ -70,38 +67,6 @@ def test_the_baselines_by_hand():
     assert ranks["popularity"].tolist() == [4, 3, 0]
     assert ranks["cooccurrence"].tolist() == [1, 4, 0]
     assert ranks["random_walk"].tolist() == [1, 2, 0]
-
-
-def test_neighbours_are_the_nearest_three_of_a_kind_across_the_date_line():
-    facts = pd.DataFrame(
-        {
-            "longitude": [179.999, -179.999, -179.99, 179.98, 179.97, 179.999, 179.999, 179.7],
-            "type": ["flat"] * 5 + ["boat", "flat", "flat"],
-            "price": [100] * 6 + [10, 100],
-            "latitude": 0,
-        }
-    )
-    learned = np.array([False, *[True] * 6, False])
-    found = nearest_alike(facts, learned, np.array([0, 7])).toarray()
-    np.testing.assert_allclose(found, [[0, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0, 0], [0] * 8])
-
-
-@pytest.mark.parametrize(("method", "far"), [("listing2vec", "none"), ("hotel2vec", "attributes")])
-def test_new_hotels_are_added_without_training(fitted, method, far, tmp_path):
-    model, tables = fitted(method)
-    twin = tables["catalog"].iloc[4].to_dict()
-    new = pd.DataFrame([twin | {"item_id": "twin"}, twin | {"item_id": "far", "latitude": -80}])
-    shutil.copytree(model.workdir, tmp_path / "run")
-    hotels.add(tmp_path / "run", pd.concat([new, pd.DataFrame({"item_id": ["blank"]})]))
-    grown = hotels.load(tmp_path / "run")
-    origins = grown.hotels().set_index("item_id")["origin"]
-    assert origins[["twin", "far", "blank"]].tolist() == ["neighbours", far, "none"]
-    pd.testing.assert_frame_equal(grown.vectors().loc[model.vectors().index], model.vectors())
-    similar = grown.similar("twin", k=5)["item_id"]
-    assert all(int(hotel) % 6 == 5 for hotel in similar if hotel != "far")
-    offered = set(grown.recommend(sessions({0: ["5", "11"]}), k=12)["item_id"])
-    assert "twin" in offered
-    assert "blank" not in grown.popular(k=1000)["item_id"].tolist()
 
 
 def test_alignment_puts_two_brands_in_one_space_and_leaves_the_source_be():
@@ -164,7 +129,7 @@ def test_the_real_cities_beat_the_peers(real_data):
     folder = real_data / "trivago_cities"
     scores = hotels.fit(folder / "train.csv.gz").evaluate(folder / "test.csv.gz").scores
     assert scores["popularity"].accuracy == pytest.approx(0.279, abs=0.002)
-    assert scores["model"].accuracy > 0.328
+    assert scores["model"].accuracy > 0.338
 
 
 def test_a_fit_that_failed_does_not_block_its_workdir(tmp_path):

@@ -26,9 +26,9 @@ def test_each_origin_has_its_name():
 @pytest.mark.parametrize(
     ("method", "advice"),
     [
-        ("ALS", "one of item2vec, listing2vec"),
+        ("ALS", "one of best, item2vec"),
         (hotels.ALS, r"write hotels.ALS\(\)"),
-        (None, 'a name such as "als"'),
+        (3, 'a name such as "als"'),
         (pd.DataFrame({"item_id": [1]}), "catalog="),
     ],
 )

@@ -61,7 +61,8 @@ def test_bpr_the_margin_and_the_ranker():
     assert found == pytest.approx(math.log(4 / 3))
     negatives = jnp.array([[0.0, 1.5, 3]])
     assert concepts.margin_loss(jnp.array([2.0]), negatives, jnp.ones((1, 3)), 1) == 0 + 0.5 + 2
-    assert ranker.pairwise_loss(jnp.array([LOG3]), jnp.zeros(1)) == pytest.approx(math.log(4 / 3))
+    found = ranker.pairwise_loss(jnp.array([LOG3]), jnp.array([[0, 0, -jnp.inf]]))
+    assert found == pytest.approx(math.log(5 / 3))
 
 
 def dense_solve(counts, fixed, confidence, decay):

@@ -6,6 +6,7 @@ import pytest
 
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.data.event_logs import read_events
+from jaxtrip.hotels.methods.concepts import encoder
 from jaxtrip.hotels.methods.concepts.rules import ConceptRules
 from jaxtrip.hotels.methods.concepts.tagger import Tagger
 from jaxtrip.hotels.methods.registry import read_rules
@@ -82,6 +83,9 @@ def test_bad_rules_are_named(text, message, tmp_path):
         ("Great breakfast but a terrible pool!", {"breakfast": 1, "pool": -1}),
         ("Family-friendly", {"family friendly": 1}),
         ("We drove past the pool.", {}),
+        ("Hardly clean.", {"clean": -1}),
+        ("The staff couldn't be more friendly", {"friendly staff": 1}),
+        ("Best hot dog in town", {}),
     ],
 )
 def test_the_tagger(review, expected):
@@ -95,10 +99,59 @@ def test_concepts_find_hotels_and_hotels_concepts(fitted):
     assert (found % 6 == 2).sum() >= 7
     pd.testing.assert_frame_equal(model.search("kid"), model.search("family friendly"))
     assert "skiing" in model.concepts(6, k=3)["concept"].tolist()
-    dirtiest = model.search("clean", market="Market 1", k=60)["item_id"].astype(int)[-9:]
-    assert (dirtiest % 7 == 1).all()
+    clean = model.search("clean", market="Market 1", k=60)["item_id"].astype(int)
+    assert set(range(1, 61)) - set(clean) == set(range(1, 61, 7))
     with pytest.raises(JaxtripError, match="no concept 'skying': the nearest are 'skiing'"):
         model.search("skying")
+
+
+@pytest.fixture(scope="module")
+def reviewed():
+    """By hotel and concept, the praises and the complaints."""
+    counts = {("loud", "quiet"): (4, 40), ("calm", "quiet"): (1, 0), ("both", "quiet"): (3, 1)}
+    counts |= {("both", "beach"): (2, 0), ("sandy", "beach"): (9, 0), ("inland", "beach"): (0, 0)}
+    counts |= {("both", "family friendly"): (1, 0), ("inland", "pet friendly"): (2, 0)}
+    rows = [
+        (*pair, sentiment)
+        for pair, (praise, complaints) in counts.items()
+        for sentiment in ["positive"] * praise + ["negative"] * complaints
+    ]
+    catalog = {
+        "id": ["loud", "calm", "both", "sandy", "inland"],
+        "city": ["Coast"] * 4 + ["Inland"],
+    }
+    mentions = pd.DataFrame(rows, columns=["hotel", "concept", "sentiment"])
+    return hotels.fit(mentions, "concepts", catalog=pd.DataFrame(catalog))
+
+
+def test_praise_beats_silence_and_complaints_are_left_out(reviewed):
+    found = reviewed.search("quiet", "Coast").set_index("item_id")
+    assert (set(found.index[:2]), list(found.index[2:])) == ({"calm", "both"}, ["sandy"])
+    assert found.loc["both", ["praise", "complaints"]].tolist() == [3, 1]
+    nothing = reviewed.search("beach", "Inland")
+    assert nothing.empty
+    assert "no good answer" in nothing.attrs["notes"][0]
+
+
+def test_phrases_their_plurals_and_combinations_need_no_encoder(reviewed):
+    found = reviewed.search("family-friendly beaches")
+    assert found.attrs["concepts"] == ["family friendly", "beach"]
+    assert found["item_id"][:2].tolist() == ["both", "sandy"]
+    for words, concept in {"kids": "family friendly", "dogs": "pet friendly"}.items():
+        assert reviewed.search(words).attrs["concepts"] == [concept]
+    assert reviewed.search("not noisy").attrs["concepts"] == ["quiet"]
+    with pytest.raises(JaxtripError, match="'no dogs' cannot be searched for"):
+        reviewed.search("no dogs")
+
+
+def test_the_encoder_takes_other_words_to_the_nearest_concept(reviewed):
+    try:
+        encoder.load_encoder()
+    except (ImportError, JaxtripError) as error:
+        pytest.skip(f"no sentence encoder: {error}")
+    found = reviewed.search("a serene place for my kitten")
+    assert set(found.attrs["concepts"]) == {"quiet", "pet friendly"}
+    assert "'kitten' is taken for pet friendly" in found.attrs["notes"]
 
 
 def test_a_tower_started_from_hotel2vec_places_hotels_that_nobody_praised(fitted):
@@ -114,6 +167,37 @@ def test_a_tower_started_from_hotel2vec_places_hotels_that_nobody_praised(fitted
 def test_a_query_finds_the_countrys_ski_towns(fitted, query):
     found = fitted("queries")[0].complete(query, k=3)
     assert set(found["place"]) == {f"Town {n}, Brétland" for n in (6, 12, 18)}
+
+
+def test_what_searchers_went_on_to_beats_a_word_of_a_name():
+    resorts, cities = ["Zermatt", "Davos"], [f"{name}, Switzerland" for name in ("Bern", "Basel")]
+    rows = []
+    for user in range(200):
+        if user % 2:
+            rows += [
+                (user, 0, "Switzerland skiing", "text"),
+                (user, 1, resorts[user % 4 // 2], "place"),
+            ]
+        else:
+            rows += [(user, step, cities[(user // 2 + step) % 2], "place") for step in (0, 1)]
+    model = hotels.fit(pd.DataFrame(rows, columns=["user_id", "step", "query", "kind"]), "queries")
+    assert set(model.complete("Switzerland skiing", 2)["place"]) == set(resorts)
+    assert model.complete("bas", 1)["place"].item() == "Basel, Switzerland"
+
+
+def test_types_take_their_buckets_from_the_data_and_skip_an_empty_column(fitted, caplog):
+    _, tables = fitted("types")
+    catalog, quick = tables["catalog"], hotels.Types(epochs=2)
+    in_euros = hotels.fit(tables["train"], quick, catalog=catalog)
+    in_yen = hotels.fit(
+        tables["train"], quick, catalog=catalog.assign(price=catalog["price"] * 100)
+    )
+    pd.testing.assert_frame_equal(in_yen.vectors(), in_euros.vectors())
+    with caplog.at_level("INFO", "jaxtrip"):
+        caplog.clear()
+        without = hotels.fit(tables["train"], quick, catalog=catalog.assign(price=None))
+    assert len(without.vectors().drop_duplicates()) < len(in_euros.vectors().drop_duplicates())
+    assert "listing types are by room, bookings" in caplog.text
 
 
 def test_a_query_of_nothing_known_says_so(fitted):

@@ -123,7 +123,9 @@ class Blender:
         logs = np.maximum(scores, -1e9)
         logs[histories.seen[:, hotels].nonzero()] = -1e9
         logs = log_softmax(logs, axis=1)
-        merits = np.where(logs > -1e8, np.exp(logs) + walked[:, hotels].toarray(), -np.inf)
+        # The counts know nothing of a hotel without clicks, so it keeps its vector's score.
+        may_move = (logs > -1e8) & (self._inventory.counts[hotels] > 0)
+        merits = np.where(may_move, np.exp(logs) + walked[:, hotels].toarray(), -np.inf)
         best, places = top_k_padded(merits, CANDIDATES)
         places = np.minimum(places, len(hotels) - 1)
         items = np.where(best > -np.inf, hotels[places], UNKNOWN)
