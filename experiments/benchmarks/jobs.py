@@ -14,7 +14,7 @@ from jaxtrip import hotels
 SETTINGS = {"epochs": 1, "width": 32, "negatives": 1024}
 """Of `best`. The model is small, so that its arithmetic hides nothing else."""
 TABLE_OF_METHOD = {
-    **dict.fromkeys(["listing2vec", "item2vec", "hotel2vec", "als", "bpr"], "clicks"),
+    **dict.fromkeys(["best", "listing2vec", "item2vec", "hotel2vec", "als", "bpr"], "clicks"),
     "types": "inquiries",
     "concepts": "reviews",
     "queries": "searches",
@@ -151,7 +151,7 @@ def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
         *arguments: object,
         path: str = "",
         body: object = None,
-        workdir: str = "listing2vec",
+        workdir: str = "best",
     ) -> Job:
         request = Request(f"--hotels={workdir}", f"/v1/hotels/{path}", body) if path else None
         return Job(
@@ -194,8 +194,8 @@ def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
     )
     yield Job(
         "report",
-        "report --workdir=listing2vec --output=out.html",
-        functools.partial(_report, "listing2vec"),
+        "report --workdir=best --output=out.html",
+        functools.partial(_report, "best"),
     )
     yield job("add", "--catalog=new.csv", "with_hotels", "new.csv")
 

@@ -163,7 +163,8 @@ def skip_gram_step() -> Program:
 
 def als_solve() -> Program:
     """For all the users."""
-    *arrays, steps = first_call(als, "_solve_part", lambda: hotels.fit(clicks(), hotels.ALS()))
+    method = hotels.ALS(width=64)
+    *arrays, steps = first_call(als, "_solve_part", lambda: hotels.fit(clicks(), method))
     return for_h100(functools.partial(inspect.unwrap(als._solve_part), steps=steps), *arrays)
 
 

@@ -1,6 +1,7 @@
 """All that the hotel experiments need of `jaxtrip.hotels` beyond its public names."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from jaxtrip.hotels.fitting import read_rules
 from jaxtrip.hotels.methods import als
 from jaxtrip.hotels.methods.concepts.evidence import Evidence
 from jaxtrip.hotels.methods.concepts.reviews import read_reviews
+from jaxtrip.hotels.methods.concepts.rules import ConceptRules
+from jaxtrip.hotels.methods.concepts.tagger import Tagger
 from jaxtrip.hotels.model.embedding import Origin
 from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.training import sampling
@@ -69,3 +72,20 @@ def timing_epochs() -> Iterator[list[float]]:
 
     with mock.patch.object(EpochRunner, "run", timed_run):
         yield seconds
+
+
+@functools.cache
+def _concept_rules() -> ConceptRules:
+    return ConceptRules(read_rules("concepts"))
+
+
+def tagger() -> Tagger:
+    """With the shipped rules."""
+    return Tagger(_concept_rules())
+
+
+def concepts_in(clause: str) -> set[str]:
+    """Those whose phrases it has, whatever it says of them."""
+    rules = _concept_rules()
+    phrases = (match["phrase"] for match in rules.pattern.finditer(clause))
+    return {concept for phrase in phrases for concept, _ in rules.meanings[phrase]}

@@ -25,7 +25,9 @@ FLAGS = flags.FLAGS
 GENSIM_SKIP_GRAM = {"sg": 1, "min_count": 1, "workers": os.cpu_count(), "seed": 0}
 GENSIM_TUNED = {"vector_size": 64, "window": 10, "negative": 20}
 GENSIM_EPOCHS, OUR_EPOCHS = (20, 40, 60, 90), (1, 2, 4, 8)
-ALS_EPOCHS = ALS().epochs
+EQUAL_ALS = ALS(width=64, confidence=50, decay=9)
+"""Both are given these, whatever the data's size."""
+ALS_EPOCHS = EQUAL_ALS.epochs
 WIDTH, WINDOW, NEGATIVES = 32, 5, 10
 """Airbnb's settings, for the large log."""
 
@@ -118,10 +120,10 @@ def one_epoch_of_gensim(path: Path) -> dict[str, float]:
 
 
 def als_of_ours(path: Path) -> dict[str, float]:
-    """The costs of a default fit, from the file to the model."""
+    """The costs of a fit, from the file to the model."""
     with internals.timing_epochs() as seconds:
         started = time.perf_counter()
-        fit(path, ALS(epochs=ALS_EPOCHS))
+        fit(path, EQUAL_ALS)
     return _costs(seconds[0] / ALS_EPOCHS, started)
 
 
@@ -130,7 +132,7 @@ def als_of_implicit(path: Path) -> dict[str, float]:
     import threadpoolctl
     from implicit.als import AlternatingLeastSquares
 
-    started, ours = time.perf_counter(), ALS()
+    started, ours = time.perf_counter(), EQUAL_ALS
     clicks = pd.read_parquet(path, columns=["session_id", "item_id"])
     cells = [pd.factorize(clicks[name])[0] for name in clicks]
     counts = csr_matrix((np.ones(len(clicks), np.float32), cells)).sign()

@@ -72,7 +72,7 @@ def create_app(
     metrics, served = metrics or ServerMetrics(), []
     if trips:
         app.include_router(trip_routes.router(trips, names or {}, metrics))
-        name = trips.workdir.path.resolve().name
+        name = " + ".join(path.resolve().name for path in trips.paths)
         served.append(ServedModel(kind="trips", name=name, version=trips.version))
     if hotels:
         app.include_router(hotel_routes.router(hotels, hotel_names or {}, metrics))

@@ -19,7 +19,7 @@ from jaxtrip.serving.app import create_app
 from jaxtrip.trips.config import DEMO_SETTINGS, Config
 from jaxtrip.trips.training.loop import train
 
-_FOLDER = Path("runs", "demo-serve")
+_FOLDER = Path("runs", "serve-demo")
 _MARKETS = 60
 _SYLLABLES = (
     ("Al", "Bel", "Cor", "Dun", "El", "Fal", "Gar", "Hol", "Ist", "Lun", "Mar", "Nor", "Os", "Pel"),
@@ -46,7 +46,7 @@ def _invented_names() -> list[str]:
 
 
 def _hotel_models(world: HotelWorld) -> list[HotelRecommender]:
-    methods: list[MethodName] = ["listing2vec", "queries"]
+    methods: list[MethodName] = ["best", "queries"]
     if importlib.util.find_spec("vaderSentiment"):  # Tagging reviews needs this extra.
         methods.append("concepts")
     models = []

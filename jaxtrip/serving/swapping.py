@@ -93,7 +93,9 @@ class SwappableApp:
                 is_still, last_seen = stamp == last_seen, stamp
                 if stamp == self._stamp or not is_still or self._paths.are_being_trained():
                     continue
-            except OSError:  # A file is being replaced.
+            except OSError as error:  # It may only be being replaced.
+                self._app.state.swap_error = f"cannot read {error.filename}"
+                self._stamp = []
                 continue
             self._stamp = stamp
             self.swap()
@@ -114,4 +116,9 @@ def _require_fit_to_follow(old: FastAPI, new: FastAPI) -> None:
         raise JaxtripError(
             f"requests name their items {before.workdir.schema.item}, and {run.path.name} takes "
             f"{run.schema.item}: restart the server for it"
+        )
+    if lost := before.catalogue.facts.columns.keys() - after.catalogue.facts.columns.keys():
+        raise JaxtripError(
+            f"rules may name {', '.join(sorted(lost))}, which the new model or its places lack: "
+            "restart the server for it"
         )

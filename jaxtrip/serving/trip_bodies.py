@@ -27,7 +27,7 @@ class TripWithRules(TripSoFar):
     exclude_visited: StrictBool = False
     exclude_current: StrictBool = False
     candidates: limits.Ids | None = Field(None, description="The only cities to give.")
-    where: limits.Conditions = Field([], description='Such as ["country=Gondal", "latitude>30"].')
+    where: limits.Conditions | None = Field(None, description='Such as ["country=Gondal"].')
 
 
 class NextTrip(TripWithRules):
@@ -52,6 +52,15 @@ class PlanRequest(TripWithRules):
     beam: Annotated[int, Field(ge=1, le=limits.PLAN_BEAM, strict=True)] = DEFAULT_BEAM
     end: limits.Cell = Field(None, description="The city that must be the last stop.")
     repeats: StrictBool = False
+
+
+class SimilarQuery(BaseModel, extra="forbid"):
+    """A city, and what may stand beside it. Repeat a rule's name for several."""
+
+    item: limits.Words
+    k: limits.QueryK = 10
+    where: limits.Conditions = []
+    candidates: list[str] | None = None
 
 
 class ExplainRequest(TripSoFar):

@@ -28,6 +28,7 @@ from jaxtrip.serving.trip_bodies import (
     NextTrip,
     PlanReply,
     PlanRequest,
+    SimilarQuery,
     SimilarReply,
     TripSoFar,
 )
@@ -94,7 +95,7 @@ def router(model: Recommender, names: Mapping[str, str], metrics: ServerMetrics)
         def read() -> Question:
             try:
                 rules = Rules(
-                    trip.exclude_visited, trip.exclude_current, trip.candidates, trip.where
+                    trip.exclude_visited, trip.exclude_current, trip.candidates, trip.where or ()
                 )
                 return model.answerer.read(
                     trip.stays, trip.next, trip.k, trip.last, trip.history, rules
@@ -147,13 +148,9 @@ def router(model: Recommender, names: Mapping[str, str], metrics: ServerMetrics)
         return found.as_json() | {"stays": [cities.describe(stay["id"]) | stay for stay in stays]}
 
     @routes.get("/similar", response_model=SimilarReply, response_model_exclude_none=True)
-    def similar(
-        item: limits.Words,
-        k: limits.QueryK = 10,
-        where: Annotated[list[str] | None, Query()] = None,
-    ) -> _Json:
+    def similar(query: Annotated[SimilarQuery, Query()]) -> _Json:
         """The cities whose vectors are nearest to one's."""
-        found = model.similar(item, k, where=where or ()).to_numpy()
+        found = model.similar(**query.model_dump()).to_numpy()
         return {
             "results": [cities.describe(city) | {"score": score} for _, city, score, *_ in found]
         }

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -142,11 +143,15 @@ def compare(
         B (runs/mine) cannot be told from A (runs/mine): accuracy@4 ...
     """
     runs = [run.workdir if isinstance(run, Recommender) else Workdir.open(run) for run in (a, b)]
-    names, stored_k = (str(runs[0].path), str(runs[1].path)), min(run.config.k for run in runs)
+    paths = [m.paths if isinstance(m, Recommender) else [Path(m)] for m in (a, b)]
+    names = " + ".join(map(str, paths[0])), " + ".join(map(str, paths[1]))
+    stored_k = min(run.config.k for run in runs)
     k = stored_k if k is None else check_k(k)
     if data is None:
         if truth is not None or targets != "final" or k > stored_k:
             raise JaxtripError(f"truth, targets and a k above {stored_k} need --data")
+        if max(map(len, paths)) > 1:
+            raise JaxtripError("a model of several runs has no out-of-fold scores: give --data")
         reports = [out_of_fold(run) for run in runs]
     else:
         models = (run if isinstance(run, Recommender) else Recommender(run) for run in (a, b))

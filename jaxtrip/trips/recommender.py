@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
@@ -46,6 +47,7 @@ class Recommender:
     Attributes:
         config: Its settings.
         workdir: The run on disk, whose `path` is the folder.
+        paths: Its folder, and those of any other runs that answer with it.
         folds: The folds that answer, or that the refit followed.
         is_refit: Whether one model that was trained on every trip answers in their place.
         devices_used: How many devices `train` stepped on just now, or else 0.
@@ -65,7 +67,7 @@ class Recommender:
             _require_same_data(runs[0], other)
         first, *_ = ensembles = [Ensemble.of(run) for run in runs]
         self.workdir, self.folds, self.is_refit = runs[0], first.folds, first.is_refit
-        self.devices_used = 0
+        self.paths, self.devices_used = [run.path for run in runs], 0
         self.config, self.vocabularies = self.workdir.config, first.vocabularies
         models = [model for group in ensembles for model in group.models()]
         self._scorer = scorer = Scorer(models)
@@ -255,8 +257,8 @@ class Recommender:
         last_stop = None if end is None else self.catalogue.code_of(end, "end")
         search = Search(steps, k, beam, last_stop, repeats, exclude_current)
         rules = Rules(exclude_visited, False, candidates, where)
-        if isinstance(data, list | tuple):
-            question = self.answerer.read(data, following, 1, None, history, rules)
+        if isinstance(data, list | tuple | pd.Series | np.ndarray):
+            question = self.answerer.read(list(data), following, 1, None, history, rules)
             return self._tables.plan_one(question, search)
         if following is not None or len(history):
             raise JaxtripError(
@@ -328,6 +330,8 @@ class Recommender:
             Out of fold: the last step of ... trips, fold 0
             ...
         """
+        if len(self.paths) > 1:
+            log.info("out of fold, only the first run is scored: %s", self.paths[0])
         return out_of_fold(self.workdir)
 
     def verdict(self) -> str:

@@ -286,6 +286,7 @@ class Workdir:
     def reopen(self, fold: int) -> None:
         """Deletes a finished fold's out-of-fold scores and its refits, before it goes on."""
         for refit in (self.path / _FOLDS).glob(f"refit-*{fold}*"):
+            log.info("fold %d goes on, so %s is outdated and is deleted", fold, refit.name)
             with locks.lock(refit, f"training the refit in {self.path}"):
                 checkpoints.discard_after(refit, 0)
             for folder in (refit, self.path / workdir.TENSORBOARD / refit.name):

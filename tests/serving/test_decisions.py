@@ -52,6 +52,9 @@ def test_plans_reasons_and_neighbours_are_pythons(client, model):
     assert ids(why["stays"]) == ["1", "2"]
     near = client.get("/v1/similar?item=3&where=stays>20").json()["results"]
     assert ids(near) == model.similar(3, where="stays>20")["city_id"].tolist()
+    near = client.get("/v1/similar?item=3&candidates=1&candidates=2").json()["results"]
+    assert sorted(ids(near)) == ["1", "2"]
+    assert client.get("/v1/similar?item=3&wher=stays>20").status_code == 422
 
 
 @pytest.mark.parametrize(
@@ -83,6 +86,16 @@ def test_metrics_count_routes_and_unknown_ids(model):
     assert found["jaxtrip_requests_total", "other", "404"] == 1
     assert found["jaxtrip_request_seconds_count", "/v1/next"] == 2
     assert found["jaxtrip_unknown_id_share", "trips"] == 0.5
+
+
+def test_a_swap_keeps_the_columns_that_rules_may_name(stored, tmp_path):
+    (places := tmp_path / "places.csv").write_text("id,beach\n1,yes\n2,no\n3,yes\n")
+    app = SwappableApp(ModelPaths([stored / "paper"], places=places))
+    places.write_text("id,coast\n1,yes\n")
+    app.swap()
+    client = TestClient(app)
+    assert "rules may name beach" in client.get("/healthz").json()["swap_error"]
+    assert client.post("/v1/next", json={"stays": STAYS, "where": "beach=yes"}).is_success
 
 
 def test_a_swap_takes_only_a_model_that_can_answer(stored, tmp_path):

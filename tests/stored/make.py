@@ -38,10 +38,11 @@ def make(folder):
     for method in METHODS:
         tables = demo.tables(method, jaxtrip.hotels.HotelWorld(2, 24, 500, market_names=("1", "2")))
         config = method_named(method, width=8)
+        workdir = folder / (f"hotels-{method}" if method in runs else method)
         model = jaxtrip.hotels.fit(
-            tables["train"], config, catalog=tables.get("catalog"), workdir=folder / method
+            tables["train"], config, catalog=tables.get("catalog"), workdir=workdir
         )
-        keep(folder / method, tables["test"][:60], model.recommend(tables["test"][:60]))
+        keep(workdir, tables["test"][:60], model.recommend(tables["test"][:60]))
 
 
 def keep(workdir, test, expected):

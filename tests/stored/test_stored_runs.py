@@ -13,6 +13,7 @@ from jaxtrip.core.runs.workdir import FORMAT
 
 TRIPS = ["paper", "best", "log", "travellers"]
 HOTELS = ["item2vec", "listing2vec", "hotel2vec", "als", "bpr", "types", "concepts", "queries"]
+HOTELS += ["hotels-best"]
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT + 1))
@@ -26,7 +27,7 @@ def each_format(request, tmp_path_factory):
 @pytest.mark.parametrize("name", TRIPS + HOTELS)
 def test_it_opens_and_answers_as_it_did(each_format, name):
     stored = each_format
-    if name == "travellers" and stored.name.startswith("format-1"):
+    if name in ("travellers", "hotels-best") and stored.name.startswith("format-1"):
         pytest.skip("format 1 has no such runs")
     model = (jaxtrip.Recommender.load if name in TRIPS else hotels.load)(stored / name)
     given, expected = (

@@ -150,7 +150,9 @@ def test_newer_places_serve_the_rules(small):
         ("session_id,item_id\n1,A\n2,B\n1,C\n9,D\n", ["AC", "B"]),
         ("session_id,candidates\n2,A|B\n", ["", "AB"]),
         ("user_id,id\nv,G\n", ["", "G"]),
-        ("trip,item_id\n1,A\n2,A\n", "name their column session_id"),
+        ("day,item_id\n1,A\n2,A\n", "name that column session_id or user_id"),
+        ("customer_id,item_id\n1,A\n2,B\n", "several lists, by one of customer_id"),
+        ("guests,item_id\n1,A\n2,B\n", ["AB", "AB"]),
         ("session_id,item_id\n7,A\n", "no session_id in common"),
         ("id\nZ\n", "knows no item_id of the candidates"),
         ("1,A\n2,B\n", "needs a header"),
@@ -168,6 +170,8 @@ def test_files_of_candidates(small, tmp_path, text, expected):
     assert ["".join(sorted(wide.loc[trip].dropna())) for trip in (1, 2)] == expected
     by_dict = small.recommend(data, candidates={1: [*expected[0]], 2: [*expected[1]]})
     pd.testing.assert_frame_equal(jaxtrip.as_submission(by_dict), wide.reset_index())
+    by_series = small.recommend(data, candidates=pd.Series([*map(list, expected)], [1, 2]))
+    pd.testing.assert_frame_equal(by_series, by_dict)
 
 
 def exhaustive(model, stays, history, steps):

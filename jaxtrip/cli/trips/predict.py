@@ -21,4 +21,6 @@ def run(values: flags.FlagValues) -> None:
     write_table(found if values.long else jaxtrip.as_submission(found), values.output)
     figures = shared.figures_of_lists(values, model, found)
     text = "Wrote the top {k} for each of {trips:,} trips to {output}.".format(**figures)
+    if short := found.attrs["short_lists"]:
+        text += f" The rules leave {short:,} lists shorter."
     options.show(values, figures, text)

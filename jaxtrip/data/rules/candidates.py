@@ -1,6 +1,7 @@
 """The items that are on offer: one list for all sessions, or a list for each."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ Candidates = Ids | Mapping[Any, Ids] | Source
 """Ids, a dict of each session's ids, or a table of either."""
 _ITEMS = ("id", "item_id", "city_id", "hotel_id", "listing_id", "place_id", "candidate", "item")
 _LISTS = ("candidates", "impressions", "items")
+_OWNER = re.compile(
+    r"\b(user|u?trip|session|guest|customer|visitor|travell?er|tour|member|client)(_?id|_no)?\b"
+)
 
 
 class CandidateLists(NamedTuple):
@@ -36,7 +40,13 @@ def read_ids(ids: object, known: Vocabulary, field: str) -> list[str]:
     is_table = isinstance(ids, str | bytes | Mapping | pd.DataFrame)
     if is_table or not isinstance(ids, Collection):
         raise FieldError(field, f"must be a list of ids, not {type(ids).__name__}")
-    texts = (text if (text := str(cell)) in known else read_id(text, known) for cell in ids)
+
+    def read(cell: object) -> str | None:
+        if pd.api.types.is_list_like(cell):
+            raise FieldError(field, "must be a list of ids, not of lists")
+        return read_id(str(cell), known)
+
+    texts = (text if (text := str(cell)) in known else read(cell) for cell in ids)
     return [text for text in texts if text]
 
 
@@ -59,6 +69,8 @@ def read_candidates(
         sessions: For each header that lists may be keyed by, the value of every session. The keys
             of a dict are of the first.
     """
+    if isinstance(given, pd.Series) and len(given) and pd.api.types.is_list_like(given.iloc[0]):
+        given = given.to_dict()
     if isinstance(given, Mapping):
         lists = {key: read_ids(ids, known, "candidates") for key, ids in given.items()}
         pairs = [(key, id) for key, ids in lists.items() for id in ids or [""]]
@@ -76,9 +88,12 @@ def read_candidates(
         lengths, entries = np.ones(len(table.frame), int), table
     ids = id_column(entries, column, known)
     unused = ", ".join(name for name in table.headers if name not in (key, column))
-    if key is None and unused and ids.dropna().duplicated().any():
-        remedy = f"name their column {next(iter(sessions))}" if sessions else "give only one"
-        raise JaxtripError(f"{table.name} has ids twice, as if in several lists: {remedy}")
+    has_owners = _OWNER.search(unused) or ids.dropna().duplicated().any() or (lengths > 1).any()
+    if key is None and unused and has_owners:
+        remedy = f"name that column {' or '.join(sessions)}" if sessions else "give only one"
+        raise JaxtripError(
+            f"{table.name} seems to have several lists, by one of {unused[:300]}: {remedy}"
+        )
     kind = f"a list for each {key}" if key else "one list for all"
     log.info("candidates: %s%s", kind, f"; not used: {unused[:300]}" if unused else "")
     if key is None:

@@ -106,8 +106,13 @@ class Blender:
         padded = (np.pad(part, padding + [(0, 0)] * (part.ndim - 1)) for part in inputs)
         factors = np.asarray(_log_factors()(self._blend.params, type(inputs)(*padded)))[:count]
         # A session of which nothing is known gets the popular hotels.
-        rows, columns = np.nonzero(inputs.items * (np.diff(histories.seen.indptr) > 0)[:, None])
+        is_known = (np.diff(histories.seen.indptr) > 0)[:, None]
+        rows, columns = np.nonzero(inputs.items * is_known)
         scores[rows, places[rows, columns]] += factors[rows, columns]
+        # The counts know nothing of a hotel without clicks, so it gets the candidates' mean factor.
+        weights = inputs.probabilities + 1e-12
+        means = np.average(np.exp(factors), axis=1, weights=weights, keepdims=True)
+        scores[:, self._inventory.counts[hotels] == 0] += np.log(means) * is_known
 
     def inputs(
         self, scores: np.ndarray, hotels: np.ndarray, histories: SeenHotels
@@ -123,7 +128,6 @@ class Blender:
         logs = np.maximum(scores, -1e9)
         logs[histories.seen[:, hotels].nonzero()] = -1e9
         logs = log_softmax(logs, axis=1)
-        # The counts know nothing of a hotel without clicks, so it keeps its vector's score.
         may_move = (logs > -1e8) & (self._inventory.counts[hotels] > 0)
         merits = np.where(may_move, np.exp(logs) + walked[:, hotels].toarray(), -np.inf)
         best, places = top_k_padded(merits, CANDIDATES)

@@ -68,7 +68,7 @@ def _interests(events: Events) -> pd.DataFrame:
         }
     )
     if "time" in events.frame:
-        times = pd.Series(events.frame["time"].to_numpy()[rows])
+        times = events.frame["time"].iloc[rows].reset_index(drop=True)
         frame["seconds"] = (times.groupby(frame["session"]).shift(-1) - times).dt.total_seconds()
     past = frame.groupby(["session", "item"]).agg(
         times=("row", "size"),

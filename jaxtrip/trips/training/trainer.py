@@ -63,11 +63,15 @@ class Trainer:
         run, last = self._run, training_sizes(self._run.config).epochs
         for fold in folds:
             checkpoints.quarantine_damaged(run.folder(fold))
-            if done := run.epochs_done(fold):
+            done, is_finished = run.epochs_done(fold), run.is_finished(fold)
+            is_spent = is_finished and is_out_of_patience(run.curve(fold), run.config.patience)
+            if is_spent and done < last:
+                log.info("fold %d: out of patience at epoch %d; --patience=0 goes on", fold, done)
+            elif done:
                 log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
-            if run.is_finished(fold):
+            if is_finished:
                 complete_fold(run, self._dataset, fold)
-                if done == last or is_out_of_patience(run.curve(fold), run.config.patience):
+                if done == last or is_spent:
                     self._ended.add(fold)
                 else:
                     self._prepare_to_go_on(fold)

@@ -45,10 +45,13 @@ class Evidence:
         embedding = self._embedding
         praise, complaints = (c[:, concepts].toarray() for c in (self._praise, self._complaints))
         towers = embedding.vectors @ embedding.term_vectors[concepts].T
+        towers += embedding.state.concept_bias[concepts]
         shares = praise - _COMPLAINT_WEIGHT * complaints
         shares = shares / (self._mentions[:, None] + _PRIOR_MENTIONS)
         evidence = self._standardised(shares) + _TOWER_WEIGHT * self._standardised(towers)
         tiers = np.where(praise > complaints, 1, -np.sign(complaints))
+        # Unscaled, the towers also tell which of a hotel's unmentioned concepts is likeliest.
+        evidence = np.where(tiers == 0, towers, evidence)
         return Fits(tiers + evidence / (2 * abs(evidence) + 8), praise, complaints)
 
     def _standardised(self, values: np.ndarray) -> np.ndarray:
