@@ -38,10 +38,9 @@ LAYERS = {
         "ranking",
         "evaluation",
         "workdir",
-        "answers",
-        "concept_search",
+        "answering changes fit_run",
         "recommender",
-        "fitting",
+        "comparing fitting",
     ],
 }
 

@@ -3,11 +3,13 @@
 from types import ModuleType
 
 from jaxtrip.cli import report, serve
-from jaxtrip.cli.hotels import add, complete, fit, listing, rank, recommend, rules, search
+from jaxtrip.cli.hotels import compare as compare_hotels
+from jaxtrip.cli.hotels import complete, fit, popular, rank, recommend, rules, search
 from jaxtrip.cli.hotels import evaluate as evaluate_hotels
-from jaxtrip.cli.hotels import export as export_hotels
 from jaxtrip.cli.hotels import inspect as inspect_hotels
 from jaxtrip.cli.hotels import similar as similar_hotels
+from jaxtrip.cli.hotels.upkeep import add, listing, remove
+from jaxtrip.cli.hotels.upkeep import export as export_hotels
 from jaxtrip.cli.trips import (
     compare,
     evaluate,
@@ -41,9 +43,12 @@ COMMANDS: dict[str, ModuleType] = {
     "hotels recommend": recommend,
     "hotels rank": rank,
     "hotels similar": similar_hotels,
+    "hotels popular": popular,
     "hotels evaluate": evaluate_hotels,
+    "hotels compare": compare_hotels,
     "hotels export": export_hotels,
     "hotels add": add,
+    "hotels remove": remove,
     "hotels list": listing,
     "hotels search": search,
     "hotels complete": complete,

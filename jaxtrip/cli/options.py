@@ -55,11 +55,12 @@ def define_json(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("json", False, "Print the figures as JSON.", flag_values=values)
 
 
-def define_rules(values: flags.FlagValues, columns: str) -> None:
+def define_rules(values: flags.FlagValues, columns: str, candidates: str = "") -> None:
     """--where, over what `columns` names, and --candidates."""
     where = f'A condition on {columns}, such as "latitude>30". Repeat it for several.'
     flags.DEFINE_multi_string("where", [], where, values, **in_group("rules"))
-    candidates = "A table of the only ids to give. With a column of sessions, a list for each."
+    usual = "A table of the only ids to give. With a column of sessions, a list for each."
+    candidates = candidates or usual
     flags.DEFINE(_PathParser(), "candidates", None, candidates, values, **in_group("rules"))
 
 

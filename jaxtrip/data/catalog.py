@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,11 @@ class Catalog:
     """The raw cells, row for row, for rules that name further columns."""
     reading: ReadReport | None = None
     further: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
-    """Every other column, as numbers or text, by hotel id."""
+    """Those of the `others` that can tell what hotels have in common."""
+    others: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    """Every column that has no role, as numbers or text, by hotel id."""
+    headers: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The column of each role."""
 
     @classmethod
     def empty(cls) -> "Catalog":
@@ -69,8 +73,8 @@ class Catalog:
         choice = count_pairs(listed, rows[listed], (len(hotels), len(self.frame)))
         cells = self.cells.select(rows) if self.cells and len(listed) == len(hotels) else None
         amenities = choice @ self.amenities
-        frame, further = self.frame.reindex(hotels), self.further.reindex(hotels)
-        return Catalog(frame, amenities, self.amenity_names, cells, further=further)
+        tables = {n: getattr(self, n).reindex(hotels) for n in ("frame", "further", "others")}
+        return dataclasses.replace(self, amenities=amenities, cells=cells, reading=None, **tables)
 
     @property
     def is_described(self) -> np.ndarray:
@@ -122,16 +126,20 @@ def read_catalog(
     further = [
         n for n in dict.fromkeys(further_columns) if n in table.frame and n not in roles.values()
     ]
+    index = pd.Index(ids, dtype=TEXT)
+    others = every_column(table, list(roles.values())).set_axis(index).iloc[rows]
     # A run of format 1 knew no further columns, and must resume as it began.
-    others = every_column(table, list(table.frame if conventions.as_format_1 else roles.values()))
-    attributes = others.set_axis(index := pd.Index(ids, dtype=TEXT)).iloc[rows]
-    attributes = attributes[
-        [name for name in attributes if _can_be_shared(attributes[name], name, known)]
+    shared: list[str] = [
+        n
+        for n in others.columns
+        if not conventions.as_format_1 and _can_be_shared(others[n], n, known)
     ]
-    more = {"for the rules": further, "further": list(attributes.columns)}
+    more = {"for the rules": further, "further": shared}
+    more["only to filter and show"] = [name for name in others.columns if name not in shared]
     reading = ReadReport.of(table, roles | {role: names for role, names in more.items() if names})
     frame = frame.set_axis(index).iloc[rows]
-    return Catalog(frame, amenities[rows], names, table.select(rows), reading, attributes)
+    cells = table.select(rows)
+    return Catalog(frame, amenities[rows], names, cells, reading, others[shared], others, roles)
 
 
 def _can_be_shared(column: pd.Series, name: Hashable, known: Container[Hashable]) -> bool:

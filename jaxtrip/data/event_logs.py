@@ -29,6 +29,7 @@ from jaxtrip.data.io.times import order_column, time_column, time_columns_for
 from jaxtrip.data.read_report import ReadReport
 from jaxtrip.data.roles import gaps
 from jaxtrip.data.roles.events import EventRoles, hotels_keep_to_markets
+from jaxtrip.data.roles.likings import liking_columns, read_likings
 from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 
 _GAP, _PRICES = "30min", "prices"
@@ -42,6 +43,7 @@ def read_events(
     *,
     by_user: bool = False,
     for_training: bool = True,
+    needs_order: bool = True,
     conventions: Conventions | None = None,
     further_columns: Sequence[str] = (),
 ) -> Events:
@@ -53,6 +55,7 @@ def read_events(
         actions: The kinds of row to keep. The first stands where the table names none.
         by_user: Makes each user's whole history one session.
         for_training: If not, rows of other actions are kept as searches.
+        needs_order: Whether the table must have times or steps.
         conventions: Those of the run that it is read for, if any.
         further_columns: Are kept as raw cells, if the table has them.
     """
@@ -60,12 +63,18 @@ def read_events(
     named = named_columns(columns)
     expected = [*named.values(), *(name for names in SPELLINGS.values() for name in names)]
     times = [n for role in ("time", "order") for n in time_columns_for(named.get(role, "time"))]
+    expected += liking_columns(columns).values()
     wanted = Wanted(expected, [*times, *INQUIRY_TIMES, _PRICES, *further_columns])
     table = read_table(source, wanted, conventions)
-    roles = EventRoles.of(table, named, for_training)
+    roles = EventRoles.of(table, named, for_training, needs_order)
     if columns.actions and for_training and "action" not in roles.columns:
         raise JaxtripError("actions needs a column of them: name it with --action_column")
-    frame = _read_columns(table, roles, columns.actions, default_action=actions[0])
+    are_bookings = columns.default_action == "booking"
+    if are_bookings and for_training and ("action" in roles.columns or actions != HOTEL_ACTIONS):
+        raise JaxtripError("default_action would do nothing: it is for hotels without any actions")
+    default_action = Action.BOOKING if are_bookings else actions[0]
+    frame = _read_columns(table, roles, columns.actions, default_action)
+    frame, of_likings, min_rating = read_likings(table, frame, columns, for_training)
     frame = _with_actions(table, frame, actions, keep_others=not for_training)
     if columns.gap and for_training and (by_user or "session" in frame or "time" not in frame):
         raise JaxtripError("gap would do nothing: it cuts sessions from users and times alone")
@@ -82,13 +91,16 @@ def read_events(
     further = [name for name in dict.fromkeys(further_columns) if name in table.frame]
     table.require(further)
     order = _order(frame, roles, table, [*further, *filter(None, [found.get("shown")])])
+    if not found.keys() & {"time", "order"}:
+        order = order._replace(ties=0)
     order.report(table)
     used = {"outcome": list(INQUIRY_TIMES)} if "settled" in frame else {}
+    used |= {role: [name] for role, name in of_likings.items()}
     used |= {} if prices is None else {"prices shown": [_PRICES]}
     used |= {"for the rules": further} if further else {}
     reading = ReadReport.of(table, found | used, order.ties, roles.ignored)
     table = dataclasses.replace(table, frame=table.frame[further])  # The cells take much memory.
-    return Events(frame.iloc[order.rows], table, reading, lists, prices)
+    return Events(frame.iloc[order.rows], table, reading, lists, prices, min_rating)
 
 
 def _prices(table: Table, shown: np.ndarray) -> np.ndarray:

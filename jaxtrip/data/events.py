@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.dtypes import TEXT
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.numerics.sparse import ragged_indices
 from jaxtrip.data.actions import Action
 from jaxtrip.data.io.tables import Table
@@ -29,7 +30,7 @@ class Events:
     """A log of clicks, bookings or searches. Each session's rows are together and in order."""
 
     frame: pd.DataFrame
-    """Session, item and action, and whichever of user, market, time, settled and dwell exist.
+    """Session, item and action, and whichever of user, market, time, dwell, weight and so on exist.
 
     A row without an item is a search. The index holds each row's position in `table`.
     """
@@ -40,6 +41,8 @@ class Events:
     """The length of the list shown in each row of `table`, and all their entries."""
     prices: np.ndarray | None = None
     """Of each of those entries."""
+    min_rating: float | None = None
+    """Below it, a row `is_poor`."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -91,6 +94,17 @@ class Events:
         """Whether a row shows interest in its item, as a request does even if it is rejected."""
         is_passive = np.isin(self.actions, (Action.SKIP, Action.TEXT))
         return ~is_passive & self.frame["item"].notna().to_numpy()
+
+    @property
+    def is_poor(self) -> np.ndarray:
+        """Whether a row gives its hotel a poor rating."""
+        return np.asarray(self.frame.get("is_poor", np.zeros(len(self), bool)))
+
+    def is_after(self, moment: pd.Timestamp) -> np.ndarray:
+        """Whether each row is later."""
+        if "time" not in self.frame:
+            raise JaxtripError("test_after needs a column of times: name it with --time_column")
+        return (self.frame["time"] > moment).to_numpy()
 
     @property
     def cells(self) -> Table:

@@ -1,6 +1,7 @@
 """Which columns a table has, and what they mean."""
 
 import dataclasses
+from typing import Literal
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.settings import Settings, document_settings, setting
@@ -192,6 +193,14 @@ class EventColumns(Settings):
     action_column: str = setting("", "The column of clicks, bookings, skips and rejections.")
     dwell_column: str = setting("", "The column of the seconds spent on a hotel.")
     shown_column: str = setting("", "The column of the list of hotels shown.")
+    weight_column: str = setting("", "For als and bpr, the column of how much each row counts.")
+    rating_column: str = setting("", "The column of the user's rating of the hotel.")
+    min_rating: float | None = setting(
+        None, "A lower rating is no liking. By default 3 of 5, 6 of 10 or 60 of 100."
+    )
+    default_action: Literal["click", "booking"] = setting(
+        "click", "What each row is, in a table without a column of actions."
+    )
     gap: str = setting("", "Without sessions, a longer pause than this begins a new one: 30min.")
     actions: tuple[str, ...] = setting(
         (), "What the log's own action names mean, such as paid:booking,view:click,cart:ignore."

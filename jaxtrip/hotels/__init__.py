@@ -14,10 +14,12 @@ imports only those above it:
     ranking/        the features of a live session, the ranker over them, and the fit of the blend
     evaluation/     which hotels are scored, the baselines, and the report
     workdir.py      a fit on disk
-    answers.py      the tables that users get
-    concept_search.py  those of a model of concepts
+    changes.py      adds, corrects and withdraws its hotels
+    fit_run.py      from events in memory to such a fit
+    answering/      the tables that users get, and the rules over them
     recommender.py  `HotelRecommender`, which answers in the user's ids
-    fitting.py      `fit`, `load` and `add`
+    fitting.py      `fit`, `load`, `add` and `remove`
+    comparing.py    `compare`
 """
 
 import lazy_loader

@@ -1,4 +1,5 @@
-from .answers import as_lists as as_lists
+from .answering.sessions import as_lists as as_lists
+from .comparing import compare as compare
 from .config import ALS as ALS
 from .config import BPR as BPR
 from .config import Best as Best
@@ -10,9 +11,11 @@ from .config import Listing2Vec as Listing2Vec
 from .config import Queries as Queries
 from .config import Types as Types
 from .demo import HotelWorld as HotelWorld
+from .evaluation.comparison import MethodComparison as MethodComparison
 from .evaluation.report import HotelReport as HotelReport
 from .fitting import add as add
 from .fitting import fit as fit
 from .fitting import load as load
+from .fitting import remove as remove
 from .inspection import inspect as inspect
 from .recommender import HotelRecommender as HotelRecommender

@@ -50,6 +50,8 @@ class Method(Settings):
     name: ClassVar[MethodName]
     reads: ClassVar[Literal["sessions", "histories", "searches"]] = "sessions"
     """Its events. With either of the last two, all of a user's are one session."""
+    factorises: ClassVar[bool] = False
+    """Whether it keeps its users. Such a method takes weights, and needs no order."""
     seed: int = setting(0, "The same seed gives the same vectors.", at_least=0, below=2**32)
     min_dwell: float = setting(30.0, "Clicks of fewer seconds are not learned from.", at_least=0)
     ranker: bool = setting(True, "Where the log has the lists shown, also fit a ranker.")
@@ -147,6 +149,7 @@ class ALS(Method):
     """
 
     name: ClassVar[MethodName] = "als"
+    factorises = True
     width: int | None = setting(None, "Width of the vectors: 64 to 256.", at_least=1, at_most=1024)
     epochs: int = _epochs(10)
     decay: float | None = setting(
@@ -169,6 +172,7 @@ class BPR(Method):
     """
 
     name: ClassVar[MethodName] = "bpr"
+    factorises = True
     width: int = _width(64)
     epochs: int = _epochs(20)
     learning_rate: float = _learning_rate(0.4)

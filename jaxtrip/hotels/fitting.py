@@ -4,38 +4,36 @@ import dataclasses
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from jaxtrip.core.errors import DamageError, JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.memory import release_memory
-from jaxtrip.core.numerics.hashing import hash_rows
+from jaxtrip.core.numerics.hashing import hash_arrays, hash_rows
 from jaxtrip.core.progress import log, log_to_file, phase, report_count
-from jaxtrip.core.runs.accelerators import warn_if_gpu_unused
 from jaxtrip.core.runs.locks import lock
 from jaxtrip.core.runs.outputs import source_marks
 from jaxtrip.core.runs.tensorboard import write_scalars
 from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, quarantine, read_description
-from jaxtrip.core.settings import refuse_idle_settings, with_chosen
-from jaxtrip.data.actions import Action
+from jaxtrip.core.settings import differences, with_chosen
 from jaxtrip.data.catalog import Catalog
-from jaxtrip.data.events import Events
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.io.times import parse_moment
 from jaxtrip.data.recognition.trace import Trace
+from jaxtrip.data.rules.candidates import Candidates
 from jaxtrip.data.schema import EventColumns
-from jaxtrip.hotels.config import Method, MethodName, as_method
-from jaxtrip.hotels.inference.hotel_model import HotelModel
-from jaxtrip.hotels.inference.new_hotels import with_catalog
+from jaxtrip.hotels.changes import replayed
+from jaxtrip.hotels.config import Item2Vec, Method, MethodName, as_method
+from jaxtrip.hotels.fit_run import fit_run, learnable, refuse_idle, until
 from jaxtrip.hotels.methods.registry import RECIPES, read_rules
 from jaxtrip.hotels.model.inventory import Inventory
-from jaxtrip.hotels.ranking.blend_fit import fit_blend
-from jaxtrip.hotels.ranking.ranker import fit_ranker
+from jaxtrip.hotels.model.listings import Changes, as_table
 from jaxtrip.hotels.reader import HotelReader
 from jaxtrip.hotels.recommender import HotelRecommender
+from jaxtrip.hotels.training.earlier import EarlierFit
 from jaxtrip.hotels.training.epochs import EpochRunner
 from jaxtrip.hotels.training.inputs import FitInputs
 from jaxtrip.hotels.workdir import (
@@ -46,6 +44,7 @@ from jaxtrip.hotels.workdir import (
     prepare,
     restore,
     save,
+    stored_changes,
     stored_reader,
 )
 
@@ -58,6 +57,8 @@ def fit(
     catalog: Source | None = None,
     columns: EventColumns | None = None,
     align_to: PathLike | HotelRecommender | None = None,
+    init_from: PathLike | HotelRecommender | None = None,
+    test_after: str | None = None,
     rules: PathLike | None = None,
     workdir: PathLike | None = None,
     checkpoint_seconds: float = 30,
@@ -71,6 +72,9 @@ def fit(
         catalog: What is known of the hotels. Those without events get imputed vectors.
         columns: The events' columns, where they have none of the usual names.
         align_to: Another model, whose vectors these are drawn to or, for `concepts`, start from.
+        init_from: An earlier model to go on from, so that its vectors move little. Its method,
+            columns and catalogue are the defaults, and its additions and removals are kept.
+        test_after: A date or time. Later events are held back, for `evaluate`.
         rules: For `types` and `concepts`, a file in place of the one that ships with them.
         workdir: Where the fit is kept. Without one, nothing is written.
         checkpoint_seconds: The least time between two saves of its progress.
@@ -85,35 +89,48 @@ def fit(
     """
     path = None if workdir is None else Path(workdir).expanduser()
     stored = stored_reader(path) if path else None
+    earlier = None if init_from is None else _opened(init_from).fitted
+    if earlier:
+        method, columns = method or earlier.model.config, _columns_after(earlier, columns)
     config = as_method(default_method(path) if method is None else method)
-    reader = HotelReader(config, columns or EventColumns())
-    if stored:
+    reader, new_catalog = HotelReader(config, columns or EventColumns()), catalog
+    if earlier:
+        config = _config_after(earlier, config, method, path)
+        reader = dataclasses.replace(earlier.reader, config=config, columns=reader.columns)
+        if catalog is None and len(earlier.catalog.frame):
+            log.info("no catalogue was given, so that of init_from is used")
+            catalog = as_table(earlier.catalog)
+    elif stored:
         reader = HotelReader(config, reader.columns, stored.of_events, stored.of_catalog)
-    inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules)
-    reader = reader.remembering(inputs.events, inputs.catalog)
+    inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules, test_after)
+    reader, changes = reader.remembering(inputs.events, inputs.catalog), Changes()
     if stored and stored.config.name == config.name:
         config = with_chosen(config, dataclasses.asdict(stored.config))
     config = with_chosen(config, RECIPES[config.name].sizes(inputs.inventory))
     reader = dataclasses.replace(reader, config=config)
-    marks = source_marks([events, catalog, rules])
-    if path is None or not (path / MODEL_FILE).exists():
-        _refuse_idle(reader.config, inputs)
+    if earlier:
+        inputs = _going_on(inputs, earlier)
+        changes = earlier.changes if new_catalog is None else earlier.changes.after(inputs.catalog)
+    elif path is None or not (path / MODEL_FILE).exists():
+        refuse_idle(config, inputs)
+    marks = source_marks([events, new_catalog, rules])
     if path is None:
-        return HotelRecommender(_fit_run(reader, inputs, trained_on, marks))
+        fitted = fit_run(reader, inputs, trained_on, marks, earlier)
+        return HotelRecommender(replayed(fitted, changes))
     with lock(path, f"writing to {path}"):
-        prepare(path, reader, _fingerprints(reader.config, inputs), marks)
+        prepare(path, reader, _fingerprints(config, inputs), marks)
         with log_to_file(path / LOG):
-            fitted = _finished_run(path)
-            if fitted is None:
+            if (finished := _finished_run(path)) is None:
+                changes = stored_changes(path) or changes
                 runner = EpochRunner(path / PROGRESS, checkpoint_seconds)
                 inputs = dataclasses.replace(inputs, runner=runner)
-                fitted = _fit_run(reader, inputs, trained_on, marks)
+                fitted = fit_run(reader, inputs, trained_on, marks, earlier)
                 shutil.rmtree(path / TENSORBOARD, ignore_errors=True)
-                fitted = save(path, fitted)
+                finished = save(path, replayed(fitted, changes))
             if not (path / TENSORBOARD).exists():
-                write_scalars(path / TENSORBOARD, fitted.curve)
+                write_scalars(path / TENSORBOARD, finished.curve)
         shutil.rmtree(path / PROGRESS, ignore_errors=True)
-    return HotelRecommender(fitted)
+    return HotelRecommender(finished)
 
 
 def default_method(workdir: Path | None) -> MethodName:
@@ -139,7 +156,7 @@ def load(workdir: PathLike) -> HotelRecommender:
 
 
 def add(workdir: PathLike, catalog: Source) -> HotelRecommender:
-    """Adds a catalogue's new hotels to a fitted workdir, without training.
+    """Adds new hotels to a fitted workdir and corrects known ones, without training.
 
     Args:
         workdir: The folder of a finished fit, which is changed.
@@ -154,11 +171,73 @@ def add(workdir: PathLike, catalog: Source) -> HotelRecommender:
         >>> hotels.add("runs/als", new).knows(["new"]).tolist()
         [True]
     """
+    return _changed(workdir, lambda model: model.with_hotels(catalog))
+
+
+def remove(workdir: PathLike, hotels: Candidates) -> HotelRecommender:
+    """Withdraws hotels from a fitted workdir. `add` offers them again.
+
+    Args:
+        workdir: The folder of a finished fit, which is changed.
+        hotels: Their ids, or a table of them.
+
+    Returns:
+        The model that the workdir now holds.
+
+    Example:
+        >>> _ = hotels.fit(hotel_world.clicks, hotels.BPR(width=8, epochs=2), workdir="runs/bpr")
+        >>> "7" in set(hotels.remove("runs/bpr", [7]).popular(k=100)["item_id"])
+        False
+    """
+    return _changed(workdir, lambda model: model.without_hotels(hotels))
+
+
+def _changed(
+    workdir: PathLike, change: Callable[[HotelRecommender], HotelRecommender]
+) -> HotelRecommender:
     path = Path(workdir).expanduser()
     read_description(path, KIND)  # The lock would create a folder that is not there.
     with lock(path, f"writing to {path}"):
-        grown = load(path).with_hotels(catalog)
-        return HotelRecommender(save(path, grown.fitted))
+        return HotelRecommender(save(path, change(load(path)).fitted))
+
+
+def _opened(model: PathLike | HotelRecommender) -> HotelRecommender:
+    return model if isinstance(model, HotelRecommender) else load(model)
+
+
+def _columns_after(earlier: FittedRun, given: EventColumns | None) -> EventColumns:
+    changed = differences(vars(EventColumns()), vars(given or EventColumns()))
+    named = {name: getattr(given, name) for name in changed}
+    return dataclasses.replace(earlier.training_reader.columns, **named)
+
+
+def _config_after(earlier: FittedRun, config: Method, given: object, path: Path | None) -> Method:
+    """A method's bare name stands for the earlier settings."""
+    old = earlier.model.config
+    if path and earlier.path and path.resolve() == earlier.path.resolve():
+        raise JaxtripError("init_from must be another workdir: give each fit one of its own")
+    if not isinstance(old, Item2Vec) and not old.factorises:
+        raise JaxtripError(f"init_from is for the methods that learn from clicks, not {old.name}")
+    if config.name != old.name:
+        raise JaxtripError(f"init_from is a model of {old.name}, not of {config.name}")
+    config = old if isinstance(given, str) else with_chosen(config, vars(old))
+    for name in ("width", "amenity_width", "geo_width"):
+        if (width := getattr(old, name, None)) != getattr(config, name, None):
+            raise JaxtripError(f"{name} must be that of init_from, {width}")
+    return config
+
+
+def _going_on(inputs: FitInputs, earlier: FittedRun) -> FitInputs:
+    old = earlier.model.inventory
+    is_kept = inputs.inventory.hotels.encode(old.hotels.values.to_series()) > 0
+    before, now = old.counts.sum(), inputs.inventory.counts.sum()
+    if min(now, old.counts[1:][is_kept].sum()) < before / 2:
+        raise JaxtripError(
+            "these events cover under half of what init_from was fitted to. Give the whole log, or "
+            "its latest months, and not only the new events"
+        )
+    report_count((old.counts[1:][~is_kept] > 0).sum(), "%s hotels of init_from have no events now")
+    return dataclasses.replace(inputs, earlier=EarlierFit(old, earlier.model.embedding))
 
 
 @phase("reading")
@@ -168,6 +247,7 @@ def _read_inputs(
     catalog_source: Source | None,
     align_to: PathLike | HotelRecommender | None,
     rules_file: PathLike | None,
+    test_after: str | None,
 ) -> tuple[FitInputs, Trace]:
     """What to fit, and the trace of all its events, before any are set aside."""
     config, recipe = reader.config, RECIPES[reader.config.name]
@@ -175,17 +255,19 @@ def _read_inputs(
         raise JaxtripError(f"{config.name} takes no rules")
     if align_to is not None and not recipe.takes_source:
         raise JaxtripError(f"{config.name} takes no align_to")
-    source = None
-    if align_to is not None:
-        source = (align_to if isinstance(align_to, HotelRecommender) else load(align_to)).vectors()
+    source = None if align_to is None else _opened(align_to).vectors()
+    moment = None if test_after is None else parse_moment(test_after, "test_after")
     rules = read_rules(config.name, rules_file)
     reader = dataclasses.replace(reader, further_columns=recipe.further_columns(rules or {}))
     if recipe.read_training:
         events = recipe.read_training(event_source, reader, rules or {})
     else:
         events = reader.events(event_source, for_training=True)
+    if moment is not None:
+        report_count(events.is_after(moment).sum(), f"holding back the %s events after {moment}")
+        events = until(events, moment)
     trace, all_events = Trace.of_events(events), events
-    events = _learnable(events, config.min_dwell)
+    events = learnable(events, config.min_dwell)
     catalog = Catalog.empty()
     if catalog_source is not None:
         catalog = reader.catalog(catalog_source, all_events)
@@ -199,58 +281,6 @@ def _read_inputs(
     for reading in filter(None, [events.reading, catalog.reading]):
         log.info("%s", reading)
     return inputs, trace
-
-
-def _refuse_idle(config: Method, inputs: FitInputs) -> None:
-    events = inputs.events
-    no_bookings = Action.BOOKING not in events.actions and "the events have no bookings"
-    no_markets = not len(inputs.inventory.markets.values) and "the hotels have no markets"
-    reasons = {
-        "alignment": inputs.source is None and "there is no align_to",
-        "min_dwell": "dwell" not in events.frame and "the events have no column of dwell times",
-        "booked_weight": no_bookings,
-        "market_negatives": no_markets,
-        "rejection_weight": Action.REJECTION not in events.actions and "there are no rejections",
-    }
-    refuse_idle_settings(config, reasons)
-
-
-def _learnable(events: Events, min_dwell: float) -> Events:
-    """The events without searches and brief clicks."""
-    is_search = events.frame["item"].isna().to_numpy()
-    dwell = np.asarray(events.frame.get("dwell", np.inf))
-    is_brief = (events.actions == Action.CLICK) & (dwell < min_dwell)
-    report_count(is_search.sum(), "set aside %s rows without a hotel")
-    report_count(is_brief.sum(), "set aside %s clicks briefer than min_dwell")
-    is_dropped = is_search | is_brief
-    if is_dropped.any():
-        events = events.select(~is_dropped)
-    if not events.is_interest.any():
-        raise JaxtripError(f"{events.table.name} has no click or booking left to learn from")
-    return events
-
-
-def _fit_run(
-    reader: HotelReader, inputs: FitInputs, trained_on: Trace, marks: Sequence[str]
-) -> FittedRun:
-    config, events, item_count = reader.config, inputs.events, len(inputs.inventory.hotels.values)
-    log.info(f"{len(events):,} events, {len(events.starts):,} sessions, {item_count:,} items")
-    warn_if_gpu_unused()
-    model, ranker = _fit_model(config, inputs), None
-
-    def refit(part: Events) -> HotelModel:
-        return _fit_model(config, inputs.with_events(part), is_quiet=True)
-
-    if config.name == "best":
-        model = dataclasses.replace(model, blend=fit_blend(model, events, refit))
-    if config.ranker and events.lists:
-        ranker = fit_ranker(model, events, refit, has_catalog=len(inputs.catalog.frame) > 0)
-    return FittedRun(model, reader, ranker, trained_on, np.array(inputs.runner.losses), marks)
-
-
-def _fit_model(config: Method, inputs: FitInputs, is_quiet: bool = False) -> HotelModel:
-    model = HotelModel(config, inputs.inventory, RECIPES[config.name].fit(config, inputs))
-    return with_catalog(model, inputs.catalog, is_quiet) if len(inputs.catalog.frame) else model
 
 
 def _finished_run(path: Path) -> FittedRun | None:
@@ -276,7 +306,10 @@ def _fingerprints(config: Method, inputs: FitInputs) -> dict[str, str]:
     amenities = pd.DataFrame({"name": catalog.amenity_names[catalog.amenities.indices]})
     further = [catalog.further] if len(catalog.further.columns) else []
     source_tables = [] if inputs.source is None else [inputs.source.reset_index()]
-    return {
+    of_earlier = {}
+    if inputs.earlier:
+        of_earlier["the hash of init_from"] = hash_arrays([inputs.earlier.embedding.vectors])
+    return of_earlier | {
         "the events' hash": _hash_tables(event_tables),
         "the catalog's hash": _hash_tables([catalog.frame.reset_index(), amenities, *further]),
         "the source's hash": _hash_tables(source_tables),

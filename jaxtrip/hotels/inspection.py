@@ -17,7 +17,7 @@ from jaxtrip.hotels.reader import HotelReader
 
 def inspect(
     events: Source,
-    method: Method | MethodName = "listing2vec",
+    method: Method | MethodName = "best",
     *,
     catalog: Source | None = None,
     columns: EventColumns | None = None,

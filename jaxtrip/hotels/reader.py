@@ -26,14 +26,15 @@ class HotelReader:
     further_columns: Sequence[str] = ()
     """Those that the method's rules name, in either table."""
 
-    def events(self, source: Source, for_training: bool) -> Events:
+    def events(self, source: Source, for_training: bool, by_user: bool = False) -> Events:
         """Clicks in sessions, users' whole histories or their searches, as the method needs."""
         are_searches = self.config.reads == "searches"
         events = read_events(
             source,
             self.columns,
             SEARCH_ACTIONS if are_searches else HOTEL_ACTIONS,
-            by_user=self.config.reads != "sessions",
+            by_user=by_user or self.config.reads != "sessions",
+            needs_order=not self.config.factorises,
             for_training=for_training,
             conventions=self.of_events,
             further_columns=self.further_columns,
@@ -83,4 +84,5 @@ class HotelReader:
             of_catalog = Conventions(
                 catalog.reading.formats, roles=roles, as_format_1=reading.as_format_1
             )
-        return dataclasses.replace(self, of_events=of_events, of_catalog=of_catalog)
+        columns = dataclasses.replace(self.columns, min_rating=events.min_rating)
+        return HotelReader(self.config, columns, of_events, of_catalog, self.further_columns)

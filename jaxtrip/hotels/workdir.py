@@ -15,6 +15,7 @@ from jaxtrip.core.runs import checkpoints, workdir
 from jaxtrip.core.runs.arrays import read_arrays, write_arrays
 from jaxtrip.core.settings import Differences, differences
 from jaxtrip.core.vocabulary import Vocabulary
+from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import EventColumns
@@ -23,17 +24,20 @@ from jaxtrip.hotels.evaluation.targets import TrainingEvents
 from jaxtrip.hotels.inference.blend import Blend
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.methods.registry import RECIPES
+from jaxtrip.hotels.model import listings
 from jaxtrip.hotels.model.attributes import AttributeEncoder, Likeness
 from jaxtrip.hotels.model.embedding import Embedding, StoredValues
 from jaxtrip.hotels.model.inventory import FACTS, Inventory
+from jaxtrip.hotels.model.listings import Changes
 from jaxtrip.hotels.ranking.ranker import Ranker
 from jaxtrip.hotels.reader import HotelReader
 
 KIND: workdir.RunKind = "hotels"
-MODEL_FILE, PROGRESS = "model.npz", "progress"
+MODEL_FILE, PROGRESS, _CHANGES_FILE = "model.npz", "progress", "changes.npz"
 _STATE_PREFIX, _RANKER_PREFIX, _TRACE_PREFIX = "own.", "ranker.", "trace."
 """How the keys of the `MethodState`, the `Ranker` and the `Trace` begin in model.npz."""
 _BLEND_PREFIX, _LIKENESS_PREFIX = "blend.", "likeness."
+_CATALOG_PREFIX, _CHANGES_PREFIX = "catalog.", "changes."
 _EMBEDDING_ARRAYS = ("vectors", "contexts", "bias", "origin", "term_vectors")
 _TEXT_FACTS = ("market", "type")
 
@@ -53,6 +57,9 @@ class FittedRun:
     """By which the files that it was fitted to are recognised."""
     path: Path | None = None
     """The workdir that holds it, if any."""
+    catalog: Catalog = dataclasses.field(default_factory=Catalog.empty)
+    """With the `changes` made. Format 1 keeps neither."""
+    changes: Changes = dataclasses.field(default_factory=Changes)
 
     @functools.cached_property
     def reader(self) -> HotelReader:
@@ -101,7 +108,8 @@ def prepare(
             changed = differences(_flattened(stored), _flattened(description))
         return {"method": changed["method"]} if "method" in changed else changed
 
-    workdir.prepare(path, KIND, description, reserved_names=(MODEL_FILE, PROGRESS), compare=compare)
+    reserved = MODEL_FILE, PROGRESS, _CHANGES_FILE
+    workdir.prepare(path, KIND, description, reserved_names=reserved, compare=compare)
 
 
 def save(path: Path, fitted: FittedRun) -> FittedRun:
@@ -122,8 +130,23 @@ def save(path: Path, fitted: FittedRun) -> FittedRun:
         values |= _prefixed(_RANKER_PREFIX, fitted.ranker.to_stored())
     if fitted.model.blend is not None:
         values |= _prefixed(_BLEND_PREFIX, fitted.model.blend.to_stored())
+    if len(fitted.catalog.frame):
+        values |= _prefixed(_CATALOG_PREFIX, listings.to_stored(fitted.catalog))
+    if fitted.changes:
+        # They cannot be made again from the data, so they are in two files.
+        values |= _prefixed(_CHANGES_PREFIX, changes := fitted.changes.to_stored())
+        _write_npz(path / _CHANGES_FILE, changes)
     _write_npz(path / MODEL_FILE, values)
     return dataclasses.replace(fitted, path=path)
+
+
+def stored_changes(path: Path) -> Changes | None:
+    """Those made in a workdir whose model is lost."""
+    if not (path / _CHANGES_FILE).exists():
+        return None
+    remedy = ". Delete it, fit again, and repeat any add and remove"
+    with workdir.reporting_damage(path / _CHANGES_FILE, remedy) as file:
+        return Changes.from_stored(_read_npz(file))
 
 
 def restore(path: Path) -> FittedRun:
@@ -146,7 +169,11 @@ def restore(path: Path) -> FittedRun:
         ranker = Ranker.from_stored(of_ranker) if of_ranker else None
         trace = _under(_TRACE_PREFIX, values)
         trained_on = Trace.from_stored(trace) if trace else values["trained_on"]
-        return FittedRun(model, reader, ranker, trained_on, values["losses"], marks, path)
+        of_catalog, of_changes = _under(_CATALOG_PREFIX, values), _under(_CHANGES_PREFIX, values)
+        catalog = listings.from_stored(of_catalog) if of_catalog else Catalog.empty()
+        changes = Changes.from_stored(of_changes) if of_changes else Changes()
+        losses = values["losses"]
+        return FittedRun(model, reader, ranker, trained_on, losses, marks, path, catalog, changes)
 
 
 def _has_begun(path: Path) -> bool:
@@ -173,6 +200,7 @@ def _inventory_to_stored(inventory: Inventory) -> StoredValues:
         "hotels": inventory.hotels.values.tolist(),
         "session_ends": inventory.sessions.indptr,
         "session_hotels": inventory.sessions.indices,
+        "statuses": inventory.statuses,
     }
     for name in FACTS:
         column = inventory.facts[name]
@@ -194,7 +222,8 @@ def _inventory_from_stored(stored: StoredValues) -> Inventory:
     likeness = None
     if parts := _under(_LIKENESS_PREFIX, stored):
         likeness = Likeness(AttributeEncoder.from_stored(parts), parts["mean"], parts["vectors"])
-    return Inventory(Vocabulary.of(stored["hotels"]), facts, sessions, likeness)
+    statuses = stored.get("statuses", np.zeros(0, np.int8))
+    return Inventory(Vocabulary.of(stored["hotels"]), facts, sessions, likeness, statuses)
 
 
 def _prefixed(prefix: str, values: StoredValues) -> StoredValues:

@@ -80,6 +80,9 @@ def create_app(
         name = model.workdir.resolve().name if model.workdir else model.config.name
         served.append(ServedModel(kind="hotels", name=name, version=model.version))
     app.state.trips, app.state.models, app.state.swap_error = trips, served, None
+    facts = [("trips", trips.catalogue.facts)] if trips else []
+    facts += [("hotels", model.offer.facts) for model in hotels]
+    app.state.rule_columns = {(kind, name) for kind, of_kind in facts for name in of_kind.columns}
 
     @app.get("/healthz")
     async def health() -> Health:

@@ -15,6 +15,7 @@ from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.data.io.cells import read_category, read_id
 from jaxtrip.data.io.headers import tidy_header
+from jaxtrip.data.roles.likings import liking_columns
 from jaxtrip.data.schema import SPELLINGS, named_columns
 from jaxtrip.hotels.config import DEFAULT_K
 from jaxtrip.hotels.reader import HotelReader
@@ -28,7 +29,43 @@ _Row = dict[str, str | None]
 _SESSION_ID = "live"
 
 
-class Session(limits.Body):
+class HotelRules(limits.Body):
+    """What a list may hold, and what it tells of each hotel. In a query, repeat a name."""
+
+    where: limits.Conditions = Field([], description='Such as ["price<200", "stars>=4"].')
+    candidates: limits.Ids | None = Field(None, description="The hotels that are available.")
+    columns: limits.Conditions = Field([], description="Those of the catalogue to give too.")
+
+    def rules(self) -> dict[str, Any]:
+        """As keywords."""
+        return {name: getattr(self, name) for name in HotelRules.model_fields}
+
+
+class _Listing(HotelRules, extra="ignore"):
+    k: limits.QueryK = DEFAULT_K
+    candidates: list[str] | None = Field(None, max_length=limits.CANDIDATES)  # type: ignore[assignment]
+
+
+class _Similar(_Listing):
+    hotel: limits.Words
+    everywhere: bool = False
+
+
+class _Popular(_Listing):
+    market: list[str] = Field([], max_length=4)
+
+
+class _Search(_Listing):
+    concept: limits.Words
+    market: limits.Words = ""
+
+
+class _OfUser(_Listing):
+    user: limits.Words
+    everywhere: bool = False
+
+
+class Session(HotelRules):
     """A live session, and perhaps the hotels to rank for it."""
 
     events: limits.Records = Field(
@@ -49,6 +86,13 @@ class Results(BaseModel):
 
     results: list[dict[str, Any]]
     unknown: list[str] = Field([], description="Hotels and markets that the model does not know.")
+
+
+class QueryVector(BaseModel):
+    """For an index of `hotels export --retrieval`."""
+
+    vector: list[float]
+    market: str | None
 
 
 class SearchResults(Results):
@@ -73,7 +117,8 @@ def router(
         return by_purpose[purpose]
 
     def reply(table: pd.DataFrame, unknown: Sequence[str] = ()) -> Results:
-        table = table.drop(columns="session_id", errors="ignore").rename(columns={"item_id": "id"})
+        table = table.drop(columns=["session_id", "user_id", "id"], errors="ignore")
+        table = table.rename(columns={"item_id": "id"})
         rows = json.loads(table[table["rank"] > 0].to_json(orient="records"))
         for row in rows:
             if row.get("id") in names:
@@ -81,38 +126,51 @@ def router(
         return Results(results=rows, unknown=list(dict.fromkeys(unknown)))
 
     @routes.get("/similar")
-    def similar(
-        hotel: limits.Words, k: limits.QueryK = DEFAULT_K, everywhere: bool = False
-    ) -> Results:
+    def similar(query: Annotated[_Similar, Query()]) -> Results:
         """The hotels most like one. One that is unknown, or has no vector, gets the popular."""
-        model = model_of("clicks")
+        model, hotel, rules = model_of("clicks"), query.hotel, query.rules()
         metrics.count_ids("hotels", 1, int(not model.knows([hotel])[0]))
         try:
-            return reply(model.similar(hotel, k, everywhere).assign(basis="model"))
-        except JaxtripError:
-            return reply(model.popular(k=k).assign(basis="popular"), [hotel])
+            found = model.similar(hotel, query.k, query.everywhere, **rules)
+        except JaxtripError:  # A fault in the rules is raised again here.
+            return reply(model.popular(k=query.k, **rules).assign(basis="popular"), [hotel])
+        return reply(found.assign(basis="model"))
 
     @routes.get("/popular")
-    def popular(
-        market: Annotated[list[str], Query(max_length=4)], k: limits.QueryK = DEFAULT_K
-    ) -> Results:
+    def popular(query: Annotated[_Popular, Query()]) -> Results:
         """Of the first `market` that the model covers, such as a city's name or else its id."""
         model = model_of("clicks")
-        for name in filter(None, map(model.fitted.model.inventory.find_market, market)):
-            return reply(model.popular(name, k))
-        return Results(results=[], unknown=market)
+        covered = filter(None, map(model.fitted.model.inventory.find_market, query.market))
+        for name in covered if query.market else [None]:
+            return reply(model.popular(name, query.k, **query.rules()))
+        return Results(results=[], unknown=query.market)
+
+    @routes.get("/recommend")
+    def recommend(query: Annotated[_OfUser, Query()]) -> Results:
+        """For a user that als or bpr was fitted to. Any other gets the popular."""
+        with _blaming("user"):
+            found = model_of("clicks").recommend(
+                users=[query.user], k=query.k, everywhere=query.everywhere, **query.rules()
+            )
+        is_unknown = found.attrs["unknown"].keys() - {"candidates"}
+        return reply(found, [query.user] if is_unknown else [])
+
+    @routes.post("/query_vector")
+    def query_vector(session: Session) -> QueryVector:
+        """A live session's side of the inner product, and the market to search."""
+        model = model_of("clicks")
+        events = _as_events(session, model).rename(columns=_headers(model.fitted.reader))
+        with _blaming("events"):
+            found = model.query_vectors(events)
+        return QueryVector(vector=found.iloc[0].tolist(), market=found.attrs["markets"][0])
 
     @routes.post("/rank")
     def rank(session: Session) -> Results:
         """A live session's best hotels: of the `candidates`, with features, or of its market."""
-        model = model_of("clicks")
+        model, rules = model_of("clicks"), session.rules()
         reader = model.fitted.reader
         known = reader.of_events.vocabularies
-        by_role = _as_events(session, read_category(str(session.market)), reader)
-        find_market = model.fitted.model.inventory.find_market
-        by_role["(market)"] = by_role["(market)"].map(
-            lambda name: find_market(name) or read_category(name), na_action="ignore"
-        )
+        by_role = _as_events(session, model)
         events = by_role.rename(columns=_headers(reader))
         candidates = [str(hotel) for hotel in session.candidates or []]
         given = [*by_role["(item)"].dropna(), *candidates]
@@ -124,33 +182,35 @@ def router(
             raise FieldError("prices", "must have one for each of the candidates")
         with _blaming("events"):
             if session.candidates is None:
-                return reply(model.recommend(events, session.k), unknown)
+                return reply(model.recommend(events, session.k, **rules), unknown)
             table = pd.DataFrame({"session_id": _SESSION_ID, "item_id": candidates})
             if session.prices is not None:
                 table["price"] = pd.Series(session.prices, dtype=float)
-            ranked = model.rank(events, table)
+            ranked = model.rank(events, table, where=session.where, columns=session.columns)
             if "k" in session.model_fields_set:  # By default, every candidate is returned.
                 ranked = ranked[: session.k]
             return reply(ranked, unknown)
 
     @routes.get("/search")
-    def search(
-        concept: limits.Words, market: limits.Words = "", k: limits.QueryK = DEFAULT_K
-    ) -> SearchResults:
+    def search(query: Annotated[_Search, Query()]) -> SearchResults:
         """The hotels that best fit a travel concept."""
-        model = model_of("concepts")
+        model, market = model_of("concepts"), query.market or None
         with _blaming("market"):
-            model.popular(market or None, 1)  # Only to find out whether the market is known.
+            model.popular(market, 1)  # Only to find out whether the market is known.
         with _blaming("concept"):
-            found = model.search(concept, market or None, k)
+            found = model.search(query.concept, market, query.k, **query.rules())
         concepts, notes = found.attrs["concepts"], found.attrs["notes"]
         results = reply(found).results
         return SearchResults(results=results, unknown=[], concepts=concepts, notes=notes)
 
     @routes.get("/complete")
-    def complete(query: limits.Words, k: limits.QueryK = DEFAULT_K) -> Results:
-        """Places for a query, which may be half typed."""
-        return reply(model_of("queries").complete(query, k))
+    def complete(
+        query: limits.Words,
+        k: limits.QueryK = DEFAULT_K,
+        after: Annotated[list[limits.Words] | None, Query(max_length=20)] = None,
+    ) -> Results:
+        """Places for a query, which may be half typed, `after` the user's earlier searches."""
+        return reply(model_of("queries").complete(query, k, after or ()))
 
     return routes
 
@@ -170,9 +230,9 @@ def _by_purpose(models: Sequence[HotelRecommender]) -> dict[_Purpose, HotelRecom
     return by_purpose
 
 
-def _as_events(session: Session, market: str | None, reader: HotelReader) -> pd.DataFrame:
+def _as_events(session: Session, model: HotelRecommender) -> pd.DataFrame:
     """One session in the order given. A last row without a hotel says where it searches."""
-    rows = []
+    rows, reader, market = [], model.fitted.reader, read_category(str(session.market))
     for index, event in enumerate(session.events):
         row = _as_row(event, reader)
         if not read_id(row["(item)"] or "") and not read_category(row["(market)"] or ""):
@@ -184,7 +244,11 @@ def _as_events(session: Session, market: str | None, reader: HotelReader) -> pd.
         search = {"(item)": None, "(shown)": None, "(action)": "click", "(market)": market}
         rows.append(last | search)
     placed = [row | {"(session)": _SESSION_ID, "(order)": str(n)} for n, row in enumerate(rows)]
-    return pd.DataFrame(placed, dtype=TEXT)
+    table, find_market = pd.DataFrame(placed, dtype=TEXT), model.fitted.model.inventory.find_market
+    table["(market)"] = table["(market)"].map(
+        lambda name: find_market(name) or read_category(name), na_action="ignore"
+    )
+    return table
 
 
 def _headers(reader: HotelReader) -> dict[str, str]:
@@ -210,13 +274,14 @@ def _as_row(event: Mapping[str, object], reader: HotelReader) -> _Row:
             (cells[header] for header in headers if header in cells and header not in ignored), None
         )
 
-    further = set(reader.further_columns) - {*named.values(), *itertools.chain(*SPELLINGS.values())}
+    further = {*reader.further_columns, *liking_columns(reader.columns).values()}
+    further -= {*named.values(), *itertools.chain(*SPELLINGS.values())}
     return {
         **{header: cell for header, cell in cells.items() if header in further},
         "(item)": cell_of("item"),
         "(market)": cell_of("market"),
         "(shown)": cell_of("shown"),
-        "(action)": cell_of("action") or "click",
+        "(action)": cell_of("action") or reader.columns.default_action,
     }
 
 
@@ -226,5 +291,7 @@ def _blaming(field: str) -> Iterator[None]:
     try:
         yield
     except JaxtripError as error:
+        if isinstance(error, FieldError) and error.field in HotelRules.model_fields:
+            raise
         cause = re.sub(r"^the frame, |[.:] [^.:]*--\w.*", "", str(error))  # A request has no flags.
         raise FieldError(field, f"cannot be answered: {cause}") from None

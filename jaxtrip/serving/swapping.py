@@ -106,6 +106,9 @@ class SwappableApp:
 
 
 def _require_fit_to_follow(old: FastAPI, new: FastAPI) -> None:
+    if lost := old.state.rule_columns - new.state.rule_columns:
+        names = ", ".join(sorted(f"{name} of {kind}" for kind, name in lost))
+        raise JaxtripError(f"rules may name {names}, which is lost: restart the server for it")
     before, after = old.state.trips, new.state.trips
     if after is None:
         return
@@ -116,9 +119,4 @@ def _require_fit_to_follow(old: FastAPI, new: FastAPI) -> None:
         raise JaxtripError(
             f"requests name their items {before.workdir.schema.item}, and {run.path.name} takes "
             f"{run.schema.item}: restart the server for it"
-        )
-    if lost := before.catalogue.facts.columns.keys() - after.catalogue.facts.columns.keys():
-        raise JaxtripError(
-            f"rules may name {', '.join(sorted(lost))}, which the new model or its places lack: "
-            "restart the server for it"
         )

@@ -86,6 +86,9 @@ def test_bad_rules_are_named(text, message, tmp_path):
         ("Hardly clean.", {"clean": -1}),
         ("The staff couldn't be more friendly", {"friendly staff": 1}),
         ("Best hot dog in town", {}),
+        ("We never had a problem with noise.", {"quiet": 1}),
+        ("The staff could be more helpful.", {"friendly staff": -1}),
+        ("Pets are not allowed.", {"pet friendly": -1}),
     ],
 )
 def test_the_tagger(review, expected):
@@ -133,6 +136,15 @@ def test_praise_beats_silence_and_complaints_are_left_out(reviewed):
     assert "no good answer" in nothing.attrs["notes"][0]
 
 
+def test_much_praise_beats_a_little_whatever_else_is_said():
+    rows = (
+        [("much", "quiet")] * 20 + [("much", "pool")] * 200 + [("little", "quiet"), ("no", "pool")]
+    )
+    mentions = pd.DataFrame(rows, columns=["hotel", "concept"]).assign(sentiment=1)
+    found = hotels.fit(mentions, hotels.Concepts(epochs=3)).search("quiet")
+    assert found["item_id"].tolist() == ["much", "little", "no"]
+
+
 def test_phrases_their_plurals_and_combinations_need_no_encoder(reviewed):
     found = reviewed.search("family-friendly beaches")
     assert found.attrs["concepts"] == ["family friendly", "beach"]
@@ -140,8 +152,10 @@ def test_phrases_their_plurals_and_combinations_need_no_encoder(reviewed):
     for words, concept in {"kids": "family friendly", "dogs": "pet friendly"}.items():
         assert reviewed.search(words).attrs["concepts"] == [concept]
     assert reviewed.search("not noisy").attrs["concepts"] == ["quiet"]
-    with pytest.raises(JaxtripError, match="'no dogs' cannot be searched for"):
-        reviewed.search("no dogs")
+    assert reviewed.search("a resort that isn't noisy").attrs["concepts"] == ["quiet"]
+    for words in ("no dogs", "pet-free hotel", "I don't want a dog", "dogs not allowed"):
+        with pytest.raises(JaxtripError, match="the opposite of pet friendly cannot be"):
+            reviewed.search(words)
 
 
 def test_the_encoder_takes_other_words_to_the_nearest_concept(reviewed):

@@ -94,7 +94,7 @@ def test_a_swap_keeps_the_columns_that_rules_may_name(stored, tmp_path):
     places.write_text("id,coast\n1,yes\n")
     app.swap()
     client = TestClient(app)
-    assert "rules may name beach" in client.get("/healthz").json()["swap_error"]
+    assert "rules may name beach of trips" in client.get("/healthz").json()["swap_error"]
     assert client.post("/v1/next", json={"stays": STAYS, "where": "beach=yes"}).is_success
 
 

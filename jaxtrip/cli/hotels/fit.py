@@ -24,10 +24,12 @@ def define_flags(values: flags.FlagValues) -> None:
         "catalog": "What is known of the hotels. Those without events get imputed vectors.",
         "workdir": "Where the model is kept. By default under runs/, named from the method.",
         "align_to": "A fitted workdir to draw the vectors to or, for concepts, to start from.",
+        "init_from": "An earlier workdir to go on from. Its settings are the defaults.",
         "rules": "For types and concepts, your edit of the file that `hotels rules` prints.",
     }
     for name, meaning in paths.items():
         options.define_path(values, name, meaning, required=False)
+    shared.define_test_after(values, "Later events are held back, for `evaluate`.")
     options.define_json(values)
     saving = "The least time between two saves of progress."
     flags.DEFINE_float("checkpoint_seconds", 30, saving, lower_bound=0, flag_values=values)
@@ -45,11 +47,14 @@ def run(values: flags.FlagValues) -> None:
     from jaxtrip.hotels.fitting import default_method
 
     settings = {name: values[name].value for name in _settings() if values[name].present}
-    method = default_method(values.workdir) if values.method is None else values.method
+    earlier = hotels.load(values.init_from) if values.init_from else None
+    method = values.method or (earlier.config.name if earlier else default_method(values.workdir))
+    if earlier and earlier.config.name == method:
+        settings = vars(earlier.config) | settings
     config, is_demo = method_named(method, **settings), values.events is None
     workdir = values.workdir or Path("runs", f"{'demo' if is_demo else 'hotels'}-{config.name}")
-    if is_demo and values.catalog:
-        raise flags.Error("--catalog needs --events")
+    if is_demo and (values.catalog or earlier):
+        raise flags.Error(f"--{'init_from' if earlier else 'catalog'} needs --events")
     if is_demo:
         log.info("No --events were given. %s", _DEMO_NOTICE)
     tables = demo.tables(config.name) if is_demo else {}
@@ -59,6 +64,8 @@ def run(values: flags.FlagValues) -> None:
         catalog=tables.get("catalog", values.catalog),
         columns=hotels.EventColumns(**options.given_settings(values, hotels.EventColumns)),
         align_to=values.align_to,
+        init_from=earlier,
+        test_after=values.test_after,
         rules=values.rules,
         workdir=workdir,
         checkpoint_seconds=values.checkpoint_seconds,

@@ -11,8 +11,8 @@ USES_JAX = False
 def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "events", "Clicks, or searches for queries.")
     options.define_path(values, "catalog", "The hotels, to check against them.", required=False)
-    method = "Matters for types and queries, whose sessions are users' histories."
-    flags.DEFINE_string("method", "listing2vec", method, values)
+    method = "For types and queries, a session is a user's history. als and bpr need no order."
+    flags.DEFINE_string("method", "best", method, values)
     options.define_json(values)
     options.define_config(values, hotels.EventColumns, group="columns of the events")
 

@@ -10,7 +10,7 @@ def define_flags(values: flags.FlagValues) -> None:
     shared.define_common_flags(values, with_k=False)
     shared.define_events(values, "The sessions so far, with their clicks and skips.")
     candidates = "A table of session_id and item_id. By default, each session's latest list shown."
-    options.define_path(values, "candidates", candidates, required=False)
+    shared.define_rules(values, candidates)
     options.define_path(values, "output", "The table to write.")
 
 
@@ -19,7 +19,7 @@ def run(values: flags.FlagValues) -> None:
 
     shared.check_output(values, values.events, values.candidates)
     model = shared.load_model(values)
-    table = model.rank(values.events, values.candidates)
+    table = model.rank(values.events, **shared.given_rules(values))
     write_table(table, values.output)
     sessions = table[table.columns[0]].nunique()
     figures = {"output": str(values.output), "sessions": sessions, "candidates": len(table)}

@@ -1,7 +1,7 @@
 """What the hotel commands have in common."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -23,9 +23,25 @@ def define_common_flags(values: flags.FlagValues, with_k: bool = True) -> None:
     options.define_json(values)
 
 
-def define_events(values: flags.FlagValues, help: str) -> None:
+def define_rules(values: flags.FlagValues, candidates: str = "") -> None:
+    """Defines --where, --candidates and --columns."""
+    options.define_rules(values, "a column of the catalogue", candidates)
+    flags.DEFINE_list("columns", [], "Those of the catalogue to give too, such as name.", values)
+
+
+def given_rules(values: flags.FlagValues) -> dict[str, Any]:
+    """Those three, as keywords."""
+    return {name: values[name].value for name in ("where", "candidates", "columns")}
+
+
+def define_test_after(values: flags.FlagValues, help: str) -> None:
+    """Defines --test_after."""
+    flags.DEFINE_string("test_after", None, f"A date or time, such as 2025-06-30. {help}", values)
+
+
+def define_events(values: flags.FlagValues, help: str, required: bool = True) -> None:
     """Defines --events for a fitted model to read, and --actions."""
-    options.define_path(values, "events", help)
+    options.define_path(values, "events", help, required)
     actions = "What action names mean that the fit did not see, such as cart:ignore."
     flags.DEFINE_list("actions", [], actions, values)
 
@@ -54,7 +70,8 @@ def show_table(values: flags.FlagValues, table: "pd.DataFrame") -> None:
 
 def count_origins(model: "hotels.HotelRecommender") -> tuple[dict["OriginName", int], str]:
     """Says where the vectors come from, as figures and as a sentence."""
-    found = model.hotels()["origin"].value_counts()
+    table = model.hotels()
+    found = table["origin"].value_counts()
     wordings: dict[OriginName, str] = {
         "learned": "learned",
         "neighbours": "imputed from neighbours",
@@ -63,4 +80,7 @@ def count_origins(model: "hotels.HotelRecommender") -> tuple[dict["OriginName", 
     }
     counts = {name: int(found.get(name, 0)) for name in wordings}
     parts = [f"{count:,} {wordings[name]}" for name, count in counts.items() if count]
-    return counts, f"Vectors of {sum(counts.values()):,} items: {', '.join(parts)}."
+    sentence = f"Vectors of {sum(counts.values()):,} items: {', '.join(parts)}."
+    if "status" in table:
+        sentence += f" Not on offer: {(table['status'] != 'offered').sum():,}."
+    return counts, sentence

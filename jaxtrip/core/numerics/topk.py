@@ -9,6 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree, UInt32
 
+from jaxtrip.core.threads import in_threads
+
 GROUP = 32
 """Rows of scores whose length is a multiple of this need no copy to be cut into groups."""
 _CACHED_SCORES, _MAX_SCORES = 5 << 20, 32 << 20
@@ -102,6 +104,44 @@ def top_k_padded(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     padded[:count, :items] = scores
     values, indices = _largest(padded, padded_sizes(k, 16)[-1])
     return np.asarray(values)[:count, :k], np.asarray(indices)[:count, :k]
+
+
+def nearest_others(
+    vectors: np.ndarray,
+    queries: np.ndarray,
+    among: np.ndarray,
+    k: int,
+    advance: Callable[[int], None],
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the rows `queries`, the k largest products with other rows, and those rows.
+
+    A list with fewer ends in minus infinity. `advance` is told how many more are done.
+    """
+    # Sizes go by halves of a power of two, so that few shapes compile and little is padding.
+    least = max(len(among), k + 1, 256)
+    step = 1 << (least.bit_length() - 2)
+    rows = np.pad(among, (0, least + -least % step - len(among)), constant_values=-1)
+    is_real, size = np.arange(len(rows)) < len(among), query_chunk_size(len(rows))
+    keys = jax.device_put((vectors[rows].T.copy(), np.where(is_real, 0, -np.inf).astype("f")))
+
+    def search(start: int) -> list[np.ndarray]:
+        chunk = queries[start : start + size]
+        found = _largest_products(vectors[np.resize(chunk, size)], *keys, k + 1)
+        values, best = (np.asarray(part)[: len(chunk)] for part in found)
+        others = np.argsort(rows[best] == chunk[:, None], axis=1, kind="stable")[:, :k]
+        return [np.take_along_axis(part, others, axis=1) for part in (values, rows[best])]
+
+    parts = []
+    for part in in_threads(search, range(0, len(queries), size)):
+        parts.append(part)
+        advance(len(part[0]))
+    values, best = map(np.concatenate, zip(*parts, strict=True))
+    return values, best
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _largest_products(queries: Array, keys: Array, bias: Array, k: int) -> tuple[Array, Array]:
+    return largest(jnp.matmul(queries, keys, precision="highest") + bias[None], k)
 
 
 def padded_sizes(size: int, smallest: int) -> list[int]:

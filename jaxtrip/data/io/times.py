@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from jaxtrip.core.dtypes import TEXT, text_series
-from jaxtrip.core.errors import JaxtripError
+from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.data.io.cells import distinct_values, number_column, refuse_values
 from jaxtrip.data.io.headers import Wanted
 from jaxtrip.data.io.options import current_options
@@ -317,3 +317,13 @@ def _orders_elsewhere(table: Table) -> list[str]:
     dates = [text for text in texts if text.str.match(_NUMERIC_DAY).all()]
     days, _ = _split(pd.concat([pd.Series([""], dtype=TEXT), *dates], ignore_index=True))
     return _fitting_orders({order: _parse_days(days, order) for order in _ORDERS})
+
+
+def parse_moment(given: object, field: str) -> pd.Timestamp:
+    """One date or time of a setting. With a zone it becomes UTC, as a table's times do."""
+    try:
+        moment = pd.Timestamp(datetime.datetime.fromisoformat(str(given)))
+    except ValueError:
+        problem = f"must be such as 2025-06-30 or 2025-06-30T18:00, not {str(given)!r:.60}"
+        raise FieldError(field, problem) from None
+    return moment if moment.tz is None else moment.tz_convert(None)

@@ -35,7 +35,9 @@ class EventRoles:
     for_training: bool
 
     @classmethod
-    def of(cls, table: Table, named: Mapping[str, str], for_training: bool) -> "EventRoles":
+    def of(
+        cls, table: Table, named: Mapping[str, str], for_training: bool, needs_order: bool = True
+    ) -> "EventRoles":
         """Takes the named columns, then those of the training data, and then the usual names.
 
         Unless it is `for_training`, a named column may be absent.
@@ -66,10 +68,11 @@ class EventRoles:
         roles = cls(columns, frozenset(given.keys() & settled), guessed, ignored, for_training)
         if "time" in guessed and not table.conventions.as_format_1:
             roles._check_time(table)
-        for needed in (("item",), ("session", "user"), ("order", "time")):
+        for needed in (("item",), ("session", "user"), *[("order", "time")] * needs_order):
             if not columns.keys() & set(needed):
                 flags = " or ".join(f"--{role}_column" for role in needed)
                 hint = f": name yours with {flags} (in Python, hotels.EventColumns)"
+                hint += ". --method=als and bpr need neither" if "time" in needed else ""
                 expected = " or ".join(trained.get(role, SPELLINGS[role][0]) for role in needed)
                 table.lacks(expected, hint if for_training else "")
         return roles

@@ -77,6 +77,17 @@ class Rules:
         excludes = self.exclude_visited or self.exclude_current
         return bool(excludes or self.where or self.candidates is not None)
 
+    def mask(
+        self, facts: Facts, is_offered: np.ndarray, listed: np.ndarray | Runs | None
+    ) -> np.ndarray:
+        """The items that are left by the rules that all lists share. See `allowed`."""
+        mask = is_offered.copy()
+        for condition in self.where:
+            mask &= facts.passing(condition)
+        if isinstance(listed, np.ndarray):
+            mask &= np.bincount(listed, minlength=len(mask)) > 0
+        return mask
+
     def allowed(
         self, facts: Facts, is_offered: np.ndarray, visited: Runs, listed: np.ndarray | Runs | None
     ) -> Allowed:
@@ -88,11 +99,7 @@ class Rules:
             visited: For each list, the items of its session so far.
             listed: The codes of the `candidates`: of all lists, or of each.
         """
-        mask = is_offered.copy()
-        for condition in self.where:
-            mask &= facts.passing(condition)
-        if isinstance(listed, np.ndarray):
-            mask &= np.bincount(listed, minlength=len(mask)) > 0
+        mask = self.mask(facts, is_offered, listed)
         only = listed if isinstance(listed, Runs) else None
         allowed = Allowed(as_bits(mask)[None], np.zeros(len(visited), int), only)
         if self.exclude_visited or self.exclude_current:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +50,17 @@ def read_ids(ids: object, known: Vocabulary, field: str) -> list[str]:
     return [text for text in texts if text]
 
 
-def read_one_list(given: Candidates, item_column: str, known: Vocabulary) -> list[str]:
+def read_one_list(
+    given: Candidates, headers: Sequence[str], known: Vocabulary, field: str = "candidates"
+) -> list[str]:
     """The ids of a list or a table, where there are no sessions to have lists of their own."""
     if not _is_table(given):
-        return read_ids(given, known, "candidates")
-    return read_candidates(given, item_column, known, {}).ids.dropna().tolist()
+        return read_ids(given, known, field)
+    if field == "candidates":
+        return read_candidates(given, headers[0], known, {}).ids.dropna().tolist()
+    table = _read(given, [*headers, "id"])  # type: ignore[arg-type]
+    column = table.find([*headers, "id", *(table.headers if len(table.headers) == 1 else [])])
+    return id_column(table, column or table.lacks(headers[0]), known).dropna().tolist()
 
 
 def read_candidates(
@@ -71,7 +77,7 @@ def read_candidates(
     """
     if isinstance(given, pd.Series) and len(given) and pd.api.types.is_list_like(given.iloc[0]):
         given = given.to_dict()
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and sessions:
         lists = {key: read_ids(ids, known, "candidates") for key, ids in given.items()}
         pairs = [(key, id) for key, ids in lists.items() for id in ids or [""]]
         given = pd.DataFrame(pairs, columns=[next(iter(sessions)), item_column], dtype=object)

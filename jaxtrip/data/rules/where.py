@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.text import category_key, find_name
@@ -28,9 +29,14 @@ _CACHED_CONDITIONS = 64
 class Facts:
     """The columns that a condition may name, each with a row for every item code."""
 
-    def __init__(self, columns: Mapping[str, pd.Series]) -> None:
-        """A column of floats holds numbers, and any other holds text."""
-        self.columns = dict(columns)
+    def __init__(
+        self, columns: Mapping[str, pd.Series], lists: Mapping[str, csr_array] | None = None
+    ) -> None:
+        """A column of floats holds numbers, and any other holds text.
+
+        A column among the `lists` holds the possible entries, and its matrix is [item, entry].
+        """
+        self.columns, self.lists = dict(columns), dict(lists or {})
         self.passing = functools.lru_cache(_CACHED_CONDITIONS)(self._passing)
         self._spellings = functools.cache(self._spellings_of)
 
@@ -46,6 +52,9 @@ class Facts:
                 is_equal = column.isin([_number(name, part) for part in value.split("|")])
             else:
                 is_equal = column.isin(self._texts_meant(name, value))
+            if name in self.lists:
+                has_any = self.lists[name] @ is_equal.to_numpy(np.float32) > 0
+                return (np.diff(self.lists[name].indptr) > 0) & (has_any != (sign == "!="))
             return (column.notna() & (is_equal != (sign == "!="))).to_numpy()
         except JaxtripError as error:
             raise FieldError("where", f"{condition[:80]!r} cannot be applied: {error}") from None

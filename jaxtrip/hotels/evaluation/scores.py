@@ -35,13 +35,19 @@ _Ranks = dict[str, np.ndarray]
 
 
 def evaluate(
-    model: HotelModel, ranker: Ranker | None, events: Events, k: int, trained: TrainingEvents
+    model: HotelModel,
+    ranker: Ranker | None,
+    events: Events,
+    k: int,
+    trained: TrainingEvents,
+    after: pd.Timestamp | None = None,
 ) -> HotelReport:
-    """Scores the events, leaving out the `trained` ones."""
+    """Scores the events, leaving out the `trained` ones and any that are not `after` a moment."""
     is_trained, baselines = was_trained_on(events, trained), Baselines(model)
-    targets = last_hotels(events, is_trained)
+    is_early = None if after is None else ~events.is_after(after)
+    targets = last_hotels(events, is_trained, is_early)
     ranks, known_market_ranks, moved = _last_hotel_ranks(model, baselines, events, targets.rows)
-    moments = booking_moments(events, is_trained)
+    moments = booking_moments(events, is_trained if is_early is None else is_trained | is_early)
     bookings = _booking_ranks(model, ranker, baselines, events, moments)
     is_ranked = np.asarray(bookings.get(MODEL, [])) != MISS
     too_early = 0
@@ -62,21 +68,30 @@ def evaluate(
     )
 
 
+def recommended_ranks(
+    model: HotelModel, baselines: Baselines | None, events: Events, targets: np.ndarray
+) -> _Ranks:
+    """Each of the `targets`' rank in `recommend`'s list, from its session's events before it."""
+    histories, answers = _before(events, targets), model.inventory.encode(events)[targets]
+    markets = model.inventory.session_markets(histories)
+    return _market_ranks(model, baselines, histories, markets, answers, keep_seen=False)
+
+
+def _before(events: Events, targets: np.ndarray) -> Events:
+    target_of_session = np.zeros(len(events.starts), int)
+    target_of_session[events.session_of_row[targets]] = targets
+    return events.select(np.arange(len(events)) < target_of_session[events.session_of_row])
+
+
 def _last_hotel_ranks(
     model: HotelModel, baselines: Baselines, events: Events, targets: np.ndarray
 ) -> tuple[_Ranks, _Ranks, int]:
     """The ranks in `recommend`'s list, those in the target's market, and where these differ."""
     if not len(targets):
         return {}, {}, 0
-    target_of_session = np.zeros(len(events.starts), int)
-    target_of_session[events.session_of_row[targets]] = targets
-    histories = events.select(np.arange(len(events)) < target_of_session[events.session_of_row])
-    answers, markets = (
-        model.inventory.encode(events)[targets],
-        model.inventory.session_markets(histories),
-    )
-    ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=False)
-
+    ranks = recommended_ranks(model, baselines, events, targets)
+    answers = model.inventory.encode(events)[targets]
+    markets = model.inventory.session_markets(_before(events, targets))
     told = {name: found.copy() for name, found in ranks.items()}
     actual = _target_markets(model, events, targets)
     is_moved = (actual != markets) & (actual != EVERYWHERE)
@@ -99,7 +114,7 @@ def _target_markets(model: HotelModel, events: Events, targets: np.ndarray) -> n
 
 def _market_ranks(
     model: HotelModel,
-    baselines: Baselines,
+    baselines: Baselines | None,
     histories: Events,
     markets: np.ndarray,
     answers: np.ndarray,
@@ -111,7 +126,10 @@ def _market_ranks(
     ranks = np.full(len(answers), MISS)
     for chunk in model.scored_chunks(sessions, keep_seen):
         ranks[chunk.sessions] = ranks_among(chunk.scores, places[chunk.sessions])
-    return {MODEL: ranks, **baselines.ranks(seen, markets, answers, keep_seen)}
+    return {
+        MODEL: ranks,
+        **(baselines.ranks(seen, markets, answers, keep_seen) if baselines else {}),
+    }
 
 
 def _booking_ranks(

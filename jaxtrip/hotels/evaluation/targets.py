@@ -50,14 +50,20 @@ def was_trained_on(events: Events, trained: TrainingEvents) -> np.ndarray:
     return format_1.is_known_event(events, trained)
 
 
-def last_hotels(events: Events, is_trained: np.ndarray) -> LastHotels:
-    """Finds each session's last new hotel, unless it is the only one or was trained on."""
+def last_hotels(
+    events: Events, is_trained: np.ndarray, is_early: np.ndarray | None = None
+) -> LastHotels:
+    """Finds each session's last new hotel, unless it is the only one, trained on or too early."""
     new_hotel_rows = events.first_interests()
     hotel_counts = np.bincount(events.session_of_row[new_hotel_rows], minlength=len(events.starts))
     has_history = hotel_counts > 1
     rows = new_hotel_rows[np.cumsum(hotel_counts)[has_history] - 1]
     is_unseen = ~is_trained[rows]
     left_out = {"trained_on": int((~is_unseen).sum()), "without_history": int((~has_history).sum())}
+    if is_early is not None:
+        left_out["before_the_test"] = int(is_early[rows].sum())
+        left_out["trained_on"] = int((~is_unseen & ~is_early[rows]).sum())
+        is_unseen &= ~is_early[rows]
     return LastHotels(rows[is_unseen], hotel_counts[has_history][is_unseen] - 1, left_out)
 
 

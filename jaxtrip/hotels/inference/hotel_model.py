@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from jaxtrip.core.numerics.sparse import Runs, count_pairs
 from jaxtrip.core.numerics.topk import query_chunk_size, top_k_padded
@@ -14,8 +15,8 @@ from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import Method
 from jaxtrip.hotels.inference.blend import Blend, Blender, SeenHotels
 from jaxtrip.hotels.methods.registry import RECIPES, Recipe
-from jaxtrip.hotels.model.embedding import Embedding
-from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory
+from jaxtrip.hotels.model.embedding import Embedding, Origin
+from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory, Status
 
 
 class Sessions(NamedTuple):
@@ -24,6 +25,8 @@ class Sessions(NamedTuple):
     profiles: np.ndarray
     markets: np.ndarray
     hotels: SeenHotels
+    had: csr_array
+    """[session, hotel]: those seen, and any that it rated poorly."""
 
 
 class ScoredChunk(NamedTuple):
@@ -56,7 +59,10 @@ class HotelModel:
         """What scoring needs of the events."""
         inventory = self.inventory
         hotels = SeenHotels(inventory.interests(events), inventory.last_clicked(events))
-        return Sessions(self.profiles(events), inventory.session_markets(events), hotels)
+        had, markets = hotels.seen, inventory.session_markets(events)
+        if events.is_poor.any():
+            had = inventory.interests(events, events.is_interest | events.is_poor)
+        return Sessions(self.profiles(events), markets, hotels, had)
 
     def market_hotels(self, market: int) -> np.ndarray:
         """The hotels on offer in a market, most popular first, which is how ties go."""
@@ -75,7 +81,7 @@ class HotelModel:
 
         Unless told to `keep_seen`, a hotel that the session has had scores minus infinity.
         """
-        seen = sessions.hotels.seen
+        had = Runs(sessions.had.indices, sessions.had.indptr[:-1], np.diff(sessions.had.indptr))
         for market, members in _indices_by_label(sessions.markets).items():
             hotels = self.market_hotels(market)
             if not len(hotels):
@@ -89,20 +95,31 @@ class HotelModel:
                 if self.blend:
                     self._blender.rerank(scores, hotels, sessions.hotels.select(chunk))
                 if not keep_seen:
-                    rows, clicked = Runs(
-                        seen.indices,
-                        seen.indptr[chunk],
-                        seen.indptr[chunk + 1] - seen.indptr[chunk],
-                    ).cells()
-                    places = self.places_in(np.array(market), clicked)
-                    scores[rows[places >= 0], places[places >= 0]] = -np.inf
+                    scores[self._cells(had[chunk], market)] = -np.inf
                 yield ScoredChunk(chunk, hotels, scores)
 
-    def top_k(self, given: Sessions, k: int, keep_seen: bool) -> pd.DataFrame:
-        """Up to k rows for each session, in order, with session, rank, hotel and score."""
+    def top_k(
+        self,
+        given: Sessions,
+        k: int,
+        keep_seen: bool,
+        is_allowed: np.ndarray | None = None,
+        only: Runs | None = None,
+    ) -> pd.DataFrame:
+        """Up to k rows for each session, in order, with session, rank, hotel and score.
+
+        A hotel must pass `is_allowed`, and be in the session's own list among `only`.
+        """
         hotels = np.zeros((len(given.markets), k), np.int32)
         scores = np.full(hotels.shape, -np.inf, np.float32)
         for chunk in self.scored_chunks(given, keep_seen):
+            if is_allowed is not None:
+                chunk.scores[:] += np.where(is_allowed[chunk.hotels], np.float32(0), -np.inf)
+            if only is not None:
+                cells = self._cells(only[chunk.sessions], given.markets[chunk.sessions[0]])
+                kept = chunk.scores[cells]
+                chunk.scores[:] = -np.inf
+                chunk.scores[cells] = kept
             scores[chunk.sessions], columns = top_k_padded(chunk.scores, k)
             # Columns beyond a small market are padding, and their scores drop them below.
             hotels[chunk.sessions] = chunk.hotels.take(columns, mode="clip")
@@ -119,9 +136,21 @@ class HotelModel:
     def warm_up(self) -> None:
         """Counts and compiles what the reranker needs for one session."""
         hotels = self.market_hotels(EVERYWHERE)[:1]
-        if self.blend:
+        if self.blend and len(hotels):
             seen = SeenHotels(count_pairs(0 * hotels, hotels, (1, len(self.inventory))), hotels)
             self._blender.rerank(np.zeros((1, 1), np.float32), hotels, seen)
+
+    @functools.cached_property
+    def is_offered(self) -> np.ndarray:
+        """Whether each hotel is among the `market_hotels`."""
+        is_known = (self.inventory.counts > 0) | (self.embedding.origin != Origin.NONE)
+        return is_known & (self.inventory.statuses == Status.OFFERED)
+
+    def _cells(self, lists: Runs, market: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where those of the lists' hotels that a market offers are in its scores."""
+        rows, hotels = lists.cells()
+        places = self.places_in(np.array(market), hotels)
+        return rows[places >= 0], places[places >= 0]
 
     @functools.cached_property
     def _blender(self) -> Blender:
@@ -137,9 +166,8 @@ class HotelModel:
 
     @functools.cached_property
     def _hotels_by_market(self) -> dict[int, np.ndarray]:
-        counts = self.inventory.counts
-        hotels = np.argsort(-counts, kind="stable")
-        offered = hotels[(counts[hotels] > 0) | self.embedding.has_vector(hotels)]
+        hotels = np.argsort(-self.inventory.counts, kind="stable")
+        offered = hotels[self.is_offered[hotels]]
         indices = _indices_by_label(self.inventory.market_of[offered])
         by_market = {market: offered[members] for market, members in indices.items()}
         by_market[EVERYWHERE] = offered

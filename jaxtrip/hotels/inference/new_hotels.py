@@ -34,7 +34,7 @@ def with_catalog(model: HotelModel, catalog: Catalog, is_quiet: bool = False) ->
         found = nearest_alike(inventory, origin == Origin.LEARNED, cold)
         neighbours = found.weights[:, :known_count]
         inventory = inventory.with_markets_of(neighbours[found.are_local], cold[found.are_local])
-        if not is_quiet:
+        if not is_quiet and model.config.name != "types":  # Those go by their type.
             _say_how_far(found.steps)
         described = catalog.of(inventory.hotels.values[cold - 1])
         markets = inventory.facts["market"].iloc[cold]
@@ -54,7 +54,7 @@ def with_new_hotels(model: HotelModel, catalog: Catalog) -> HotelModel:
     inventory = grown.inventory
     market_clicks = np.bincount(inventory.market_of, inventory.counts)
     is_isolated = market_clicks[inventory.market_of[len(model.inventory) :]] == 0
-    report_count(is_isolated.sum(), "%s new hotels are in no market that has clicks")
+    report_count(is_isolated.sum(), "new hotels in no market that has clicks: %s")
     return grown
 
 
@@ -62,4 +62,4 @@ def _say_how_far(steps: np.ndarray) -> None:
     counts = np.bincount(steps + 1, minlength=len(STEPS) + 1)[1:]
     if counts[1:].any():
         parts = [f"{count:,} {step}" for step, count in zip(STEPS, counts, strict=True) if count]
-        log.info("the search for neighbours was widened. Hotels with three: %s", "; ".join(parts))
+        log.info("the search was widened, and new hotels found neighbours: %s", "; ".join(parts))

@@ -24,8 +24,14 @@ from jaxtrip.core.runs.accelerators import is_accelerator
 from jaxtrip.core.threads import in_threads
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import ALS
-from jaxtrip.hotels.methods.users import user_hotel_counts
-from jaxtrip.hotels.model.embedding import Embedding, MethodState
+from jaxtrip.hotels.methods.users import (
+    UsersState,
+    histories,
+    user_hotel_counts,
+    usual_weight,
+    weighted_interests,
+)
+from jaxtrip.hotels.model.embedding import Embedding
 from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import Params, initial_table
 from jaxtrip.hotels.training.inputs import FitInputs
@@ -37,11 +43,12 @@ _CHUNKS_PER_PART = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ALSState(MethodState):
+class ALSState(UsersState):
     """What it takes to fold a new session in."""
 
     inverse: np.ndarray
     """(HᵀH + decay · I)⁻¹, where H is the hotels' vectors."""
+    usual_weight: float = 1
 
 
 class Entries(NamedTuple):
@@ -219,15 +226,20 @@ def fit(config: ALS, inputs: FitInputs) -> Embedding[ALSState]:
         "users": np.zeros((len(users), config.width), np.float32),
         "hotels": 3 * initial_table(rng, len(is_learned), config.width),
     }
+    if earlier := inputs.earlier:
+        earlier.fill(factors["hotels"], inputs.inventory.hotels, earlier.embedding.vectors)
+        earlier.fill_terms(factors["users"], users)
     factors["hotels"][~is_learned] = 0
-    factors = inputs.runner.run(factors, config.epochs, config.seed, train_epoch, "confidence")
+    factors = inputs.runner.run(
+        factors, inputs.epochs(config.epochs), config.seed, train_epoch, "confidence"
+    )
     vectors = factors["hotels"]
     inverse = np.linalg.inv((vectors.T @ vectors).astype(float) + decay * np.eye(config.width))
     return Embedding.of(
         vectors,
         bias=config.popularity * inputs.inventory.log_counts,
         is_learned=is_learned,
-        state=ALSState(inverse),
+        state=ALSState(inverse, usual_weight(inputs.events), histories=histories(inputs, users)),
         terms=users,
         term_vectors=factors["users"],
     )
@@ -238,7 +250,7 @@ def profiles(
 ) -> np.ndarray:
     """Folds sessions in: each gets its exact least squares, with the hotels held still."""
     assert config.width is not None and config.confidence is not None
-    seen = inventory.interests(events)
+    seen = weighted_interests(inventory, events, embedding.state.usual_weight)
     lengths = np.diff(seen.indptr)
     solutions = np.zeros((len(lengths), config.width), np.float32)
     # Sessions of one length stack into one batch of linear systems.
@@ -246,24 +258,24 @@ def profiles(
         sessions = np.flatnonzero(lengths == length)
         chunk_count = math.ceil(len(sessions) * length / _ENTRIES_PER_CHUNK)
         for chunk in np.array_split(sessions, chunk_count):
-            hotels = seen.indices[seen.indptr[chunk, None] + np.arange(length)]
-            solved = _ridge(embedding.vectors[hotels], embedding.state.inverse, config.confidence)
-            solutions[chunk] = (1 + config.confidence) * solved
+            cells = seen.indptr[chunk, None] + np.arange(length)
+            vectors, added = embedding.vectors[seen.indices[cells]], seen.data[cells, None]
+            solutions[chunk] = _ridge(vectors, embedding.state.inverse, config.confidence * added)
     return solutions
 
 
-def _ridge(seen: np.ndarray, inverse: np.ndarray, confidence: float) -> np.ndarray:
-    """(G + confidence · YᵀY)⁻¹ Yᵀ1 for each Y in `seen`, where `inverse` is G⁻¹.
+def _ridge(seen: np.ndarray, inverse: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """(G + YᵀCY)⁻¹ Yᵀ(1 + C)1 for each Y in `seen`, where `inverse` is G⁻¹ and C is diagonal.
 
     Each is solved in the smaller of Y's two dimensions, by the Woodbury identity.
     """
     _, length, width = seen.shape
-    projected = (seen @ inverse).mT
+    projected = (seen.reshape(-1, width) @ inverse).reshape(seen.shape).mT
     if length > width:
-        system = np.eye(width) + confidence * projected @ seen
-        return np.linalg.solve(system, projected.sum(axis=2, keepdims=True))[..., 0]
-    system = np.eye(length) + confidence * seen @ projected
-    return (projected @ np.linalg.solve(system, np.ones((length, 1))))[..., 0]
+        system = np.eye(width) + projected @ (confidence * seen)
+        return np.linalg.solve(system, projected @ (1 + confidence))[..., 0]
+    system = np.eye(length) + confidence * (seen @ projected)
+    return (projected @ np.linalg.solve(system, 1 + confidence))[..., 0]
 
 
 def _row_dots(left: Array, right: Array) -> Array:

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from jaxtrip.core.numerics.sparse import count_pairs, normalize_rows
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.config import BPR
-from jaxtrip.hotels.methods.users import user_hotel_counts
-from jaxtrip.hotels.model.embedding import Embedding, MethodState, pooling_weights, to_unit_length
+from jaxtrip.hotels.methods.users import UsersState, histories, user_hotel_counts
+from jaxtrip.hotels.model.embedding import Embedding, pooling_weights, to_unit_length
 from jaxtrip.hotels.model.inventory import Inventory
 from jaxtrip.hotels.training.adagrad import (
     Params,
@@ -33,7 +33,7 @@ _MAX_BATCH_SIZE = 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class BPRState(MethodState):
+class BPRState(UsersState):
     """What it takes to fold a new session in."""
 
     scale: float
@@ -66,7 +66,7 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
     inventory = inputs.inventory
     users, counts = user_hotel_counts(inputs)
     user_of_example, hotel_of_example = counts.tocoo().coords
-    is_learned = inventory.counts > 0
+    is_learned, has_weights = inventory.counts > 0, "weight" in inputs.events.frame
     market_of = inventory.market_of if config.same_market else np.zeros_like(inventory.market_of)
     sampler = NegativeSampler(inventory.counts, market_of, power=0)
     # Singling hotels out of a large market takes longer vectors.
@@ -82,6 +82,8 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
             negatives = sampler.within(rng, market_of[positives], _NEGATIVES)
             times_seen = counts[batch_users.repeat(_NEGATIVES), negatives.ravel()]
             weights = (times_seen.reshape(negatives.shape) == 0) / np.float32(_NEGATIVES)
+            if has_weights:
+                weights *= counts.data[examples, None]
             hotels = np.c_[positives, negatives]
             data = _BPRData(decays[market_of[positives], None], bias[hotels], weights)
             yield RowBatch({"users": batch_users, "hotels": hotels}, data, batch_size)
@@ -94,8 +96,16 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
     for _ in range(_SMOOTHING_STEPS):
         vectors = to_unit_length(_centred(to_hotels @ (to_users @ vectors), market_of, is_learned))
     vectors *= 2 * largeness[market_of, None] ** 0.15
+    if earlier := inputs.earlier:
+        earlier.fill(vectors, inventory.hotels, earlier.embedding.vectors)
     params = {"users": (to_users @ vectors).astype("f"), "hotels": vectors.astype("f")}
-    params = train_adagrad(inputs.runner, params, ("users", "hotels"), _loss, batches, config)
+    squares = {}
+    if earlier:
+        earlier.fill_terms(params["users"], users)
+        squares = {"hotels": earlier.squares(inventory.hotels)}
+    settings = dataclasses.replace(config, epochs=inputs.epochs(config.epochs))
+    tables = "users", "hotels"
+    params = train_adagrad(inputs.runner, params, tables, _loss, batches, settings, squares)
     # The loss sees only differences within a market, so the market's mean is free. At zero, the
     # first gradient for a new user points to the mean of that user's hotels.
     vectors = _centred(params["hotels"], market_of, is_learned)
@@ -105,7 +115,7 @@ def fit(config: BPR, inputs: FitInputs) -> Embedding[BPRState]:
         vectors,
         bias=bias,
         is_learned=is_learned,
-        state=BPRState(float(scale)),
+        state=BPRState(float(scale), histories=histories(inputs, users)),
         terms=users,
         term_vectors=params["users"],
     )

@@ -1,5 +1,7 @@
 """Item2Vec, and Airbnb's additions: the booked hotel as context, and same-market negatives."""
 
+import dataclasses
+
 import numpy as np
 
 from jaxtrip.core.errors import JaxtripError
@@ -10,7 +12,15 @@ from jaxtrip.hotels.config import Item2Vec, Listing2Vec
 from jaxtrip.hotels.model.embedding import Embedding, MethodState
 from jaxtrip.hotels.training.inputs import FitInputs
 from jaxtrip.hotels.training.sampling import Pairs, window_pairs
-from jaxtrip.hotels.training.skipgram import Anchors, CentreEncoder, SkipGramResult, train_skipgram
+from jaxtrip.hotels.training.skipgram import (
+    INPUTS,
+    OUTPUTS,
+    Anchors,
+    CentreEncoder,
+    Continued,
+    SkipGramResult,
+    train_skipgram,
+)
 
 
 def fit(config: Item2Vec, inputs: FitInputs) -> Embedding[MethodState]:
@@ -26,18 +36,22 @@ def fit(config: Item2Vec, inputs: FitInputs) -> Embedding[MethodState]:
 
 
 def train_on_clicks(
-    config: Item2Vec, inputs: FitInputs, encoder: CentreEncoder | None = None
+    config: Item2Vec,
+    inputs: FitInputs,
+    encoder: CentreEncoder | None = None,
+    earlier_inputs: np.ndarray | None = None,
 ) -> SkipGramResult:
-    """Runs skip-gram over the `click_pairs`. Hotel2Vec passes its network as the `encoder`."""
+    """Runs skip-gram over the `click_pairs`. Hotel2Vec passes its network and click vectors."""
     return train_skipgram(
         click_pairs(config, inputs),
         inputs.inventory.market_of,
-        config,
+        dataclasses.replace(config, epochs=inputs.epochs(config.epochs)),
         inputs.runner,
         market_negatives=config.market_negatives if isinstance(config, Listing2Vec) else 0,
         counts=inputs.inventory.counts,
         encoder=encoder,
         anchors=_anchors(config, inputs),
+        continued=_continued(inputs, earlier_inputs),
     )
 
 
@@ -66,6 +80,19 @@ def click_pairs(config: Item2Vec, inputs: FitInputs) -> list[Pairs]:
         booked_another = (booked != UNKNOWN) & (booked != hotels)
         parts.append(Pairs(hotels[booked_another], booked[booked_another], weights[booked_another]))
     return parts
+
+
+def _continued(inputs: FitInputs, earlier_inputs: np.ndarray | None) -> Continued | None:
+    earlier, hotels = inputs.earlier, inputs.inventory.hotels
+    if earlier is None:
+        return None
+
+    def fill(params: dict[str, np.ndarray]) -> None:
+        vectors = earlier.embedding.vectors if earlier_inputs is None else earlier_inputs
+        earlier.fill(params[INPUTS], hotels, vectors)
+        earlier.fill(params[OUTPUTS], hotels, earlier.embedding.contexts)
+
+    return Continued(fill, earlier.squares(hotels))
 
 
 def _anchors(config: Item2Vec, inputs: FitInputs) -> Anchors | None:

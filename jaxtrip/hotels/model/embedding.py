@@ -44,8 +44,10 @@ class MethodState:
 
     @classmethod
     def from_stored(cls, stored: StoredValues) -> Self:
-        """The inverse of `to_stored`."""
-        return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
+        """The inverse of `to_stored`. A field that format 1 lacks has a default."""
+        fields = dataclasses.fields(cls)
+        wanted = [f.name for f in fields if f.name in stored or f.default is dataclasses.MISSING]
+        return cls(**{name: stored[name] for name in wanted})
 
     def known_values(self) -> Mapping[str, Sequence[str]]:
         """The further columns that the method reads, each with the categories that it knows."""

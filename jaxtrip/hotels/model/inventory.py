@@ -1,6 +1,7 @@
 """The hotels that a model knows, and what can be counted of them. Row 0 is the unknown hotel."""
 
 import dataclasses
+import enum
 import functools
 
 import numpy as np
@@ -24,6 +25,15 @@ NOWHERE = -1
 """A market that is named but unknown. Hotels elsewhere would be no answer to it."""
 
 
+class Status(enum.IntEnum):
+    """Whether a hotel may be offered, or why not. Workdirs store these numbers."""
+
+    OFFERED = 0
+    REMOVED = 1
+    NOT_IN_CATALOGUE = 2
+    POORLY_RATED = 3
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Inventory:
     """The ids of a model's hotels, the facts of each, and the sessions that it was fitted to."""
@@ -35,6 +45,8 @@ class Inventory:
     """[training session, hotel], 1 where the session showed interest."""
     likeness: Likeness | None = None
     """It is there once a catalogue has described any hotel."""
+    first_statuses: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int8))
+    """The `Status` of the first rows. Any after them are offered."""
 
     @classmethod
     def of(cls, events: Events, catalog: Catalog) -> "Inventory":
@@ -58,18 +70,31 @@ class Inventory:
     def with_catalog(self, catalog: Catalog) -> "Inventory":
         """A copy with the catalogue's new hotels after the known ones.
 
-        The catalogue corrects the facts of hotels without clicks, and only fills gaps in the rest.
+        The catalogue's facts replace the known ones, except for the market of a hotel with clicks.
         """
         hotels = self.hotels.extended(catalog.frame.index)
         listed = _listed_facts(catalog, hotels)
         known = self.facts.reindex(listed.index)
-        of_clicked = known.iloc[np.flatnonzero(self.counts)].reindex(listed.index)
+        of_clicked = known["market"].iloc[np.flatnonzero(self.counts)].reindex(listed.index)
+        facts = listed.assign(market=of_clicked.fillna(listed["market"])).fillna(known)
         old = self.sessions
         sessions = csr_array((old.data, old.indices, old.indptr), shape=(old.shape[0], len(hotels)))
         likeness = self.likeness or (Likeness.fit(catalog) if catalog.is_described.any() else None)
         rows = hotels.encode(catalog.frame.index.to_series())
         likeness = likeness and likeness.with_hotels(catalog, rows, len(hotels))
-        return Inventory(hotels, of_clicked.fillna(listed).fillna(known), sessions, likeness)
+        return Inventory(hotels, facts, sessions, likeness, self.first_statuses)
+
+    def with_status(self, hotels: np.ndarray, status: Status) -> "Inventory":
+        """A copy in which these hotels have it."""
+        statuses = self.statuses.copy()
+        statuses[hotels] = status
+        return dataclasses.replace(self, first_statuses=statuses)
+
+    def with_markets(self, markets: pd.Series) -> "Inventory":
+        """A copy in which any known hotels among the index are in these markets."""
+        by_row = markets.reindex([None, *self.hotels.values]).set_axis(self.facts.index)
+        facts = self.facts.assign(market=by_row.fillna(self.facts["market"]))
+        return dataclasses.replace(self, facts=facts)
 
     def with_markets_of(self, neighbours: csr_array, hotels: np.ndarray) -> "Inventory":
         """A copy in which those `hotels` that have no market get a neighbour's, to be offered."""
@@ -120,6 +145,11 @@ class Inventory:
         rows = (events.is_interest if is_counted is None else is_counted) & (codes != UNKNOWN)
         shape = len(events.starts), len(self)
         return count_pairs(events.session_of_row[rows], codes[rows], shape).sign()
+
+    @functools.cached_property
+    def statuses(self) -> np.ndarray:
+        """Each hotel's `Status`."""
+        return np.pad(self.first_statuses, (0, len(self) - len(self.first_statuses)))
 
     @functools.cached_property
     def counts(self) -> np.ndarray:

@@ -61,6 +61,12 @@ class Ranker:
         """Arrays and JSON values."""
         return {**self.params, "choices": self.choices, "ranks_unknown": self.ranks_unknown}
 
+    def recounted(self, model: HotelModel, events: Events) -> "Ranker | None":
+        """The same network for another fit, unless it is of format 1 and reads the vectors."""
+        if self.choices is None:
+            return None
+        return dataclasses.replace(self, choices=_count_choices(model, events, _every_list(events)))
+
     def scores(
         self, model: HotelModel, events: Events, candidates: HotelCandidates, features: pd.DataFrame
     ) -> np.ndarray:
@@ -101,8 +107,7 @@ def fit_ranker(
     fitted to, similarities would give the answer away and the ranker would learn to trust them.
     """
     rng = np.random.default_rng(model.config.seed)
-    every_list = np.unique(events.shown.rows)
-    every_list = every_list[events.latest(every_list, MAX_MOMENTS) & events.is_interest[every_list]]
+    every_list = _every_list(events)
     rows = np.sort(rng.permutation(every_list)[:_MAX_LISTS])
     if len(rows) < _MIN_EXAMPLES or len(events.starts) < _MIN_EXAMPLES:
         return None
@@ -124,6 +129,11 @@ def fit_ranker(
         return None
     params = _train(inputs, is_listed, model.config.seed)
     return Ranker(params, _count_choices(model, events, every_list), not has_catalog)
+
+
+def _every_list(events: Events) -> np.ndarray:
+    rows = np.unique(events.shown.rows)
+    return rows[events.latest(rows, MAX_MOMENTS) & events.is_interest[rows]]
 
 
 def _count_choices(model: HotelModel, events: Events, rows: np.ndarray) -> np.ndarray:

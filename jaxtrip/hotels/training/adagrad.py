@@ -70,6 +70,7 @@ def train_adagrad(
     loss: Callable[[Params, DataT], Array],
     batches: Callable[[np.random.Generator], Iterable[RowBatch[DataT]]],
     settings: AdagradSettings,
+    earlier_squares: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
     """Minimises a loss, and returns the trained params.
 
@@ -80,6 +81,7 @@ def train_adagrad(
         loss: Takes the params, with only the batch's rows of each table, and the batch's data.
         batches: Gives one epoch's batches.
         settings: The seed, the epochs and the learning rate.
+        earlier_squares: For params that were trained before, their sums of squared gradients.
     """
     step = repeatable_jit(functools.partial(_step, loss, settings.learning_rate), donate_argnums=0)
 
@@ -97,6 +99,8 @@ def train_adagrad(
     squares = {
         name: np.full(shape, _INITIAL_ACCUMULATOR, np.float32) for name, shape in shapes.items()
     }
+    for name, earlier in (earlier_squares or {}).items():
+        squares[name] += earlier
     on_device = {name: jnp.array(params.pop(name)) for name in list(params)}
     state = {"params": on_device, "squares": squares}
     return runner.run(state, settings.epochs, settings.seed, train_epoch)["params"]

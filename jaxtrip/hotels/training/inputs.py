@@ -1,6 +1,7 @@
 """What every method is given to fit."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import pandas as pd
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.events import Events
 from jaxtrip.hotels.model.inventory import Inventory
+from jaxtrip.hotels.training.earlier import SHARE_OF_EPOCHS, EarlierFit
 from jaxtrip.hotels.training.epochs import EpochRunner
 
 RulesToml = Mapping[str, object]
@@ -35,6 +37,11 @@ class FitInputs:
     source: pd.DataFrame | None = None
     """Another model's vectors by hotel id, to align to or to start from."""
     rules: RulesToml | None = None
+    earlier: EarlierFit | None = None
+
+    def epochs(self, of_fresh_fit: int) -> int:
+        """How many to run."""
+        return math.ceil(of_fresh_fit * SHARE_OF_EPOCHS) if self.earlier else of_fresh_fit
 
     def source_vectors(self) -> SourceVectors | None:
         """The `source`, if there is one, with a row for each hotel of the inventory."""
@@ -45,6 +52,6 @@ class FitInputs:
         return SourceVectors(rows.fillna(0).to_numpy(np.float32), is_shared)
 
     def with_events(self, events: Events) -> "FitInputs":
-        """The inputs of a fit to other events, which saves nothing."""
+        """The inputs of a fresh fit to other events, which saves nothing."""
         inventory = Inventory.of(events, self.catalog)
-        return dataclasses.replace(self, events=events, inventory=inventory, runner=EpochRunner())
+        return FitInputs(events, inventory, self.catalog, EpochRunner(), self.source, self.rules)

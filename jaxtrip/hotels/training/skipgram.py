@@ -47,6 +47,15 @@ class Anchors(NamedTuple):
     weights: np.ndarray
 
 
+class Continued(NamedTuple):
+    """Where an earlier fit left off."""
+
+    fill: Callable[[dict[str, np.ndarray]], None]
+    """Writes what it learned into the initial params."""
+    squares: np.ndarray
+    """Adagrad's, of each token."""
+
+
 class SkipGramResult(NamedTuple):
     """The two trained tables, [token, width], and the params of any `CentreEncoder`."""
 
@@ -114,6 +123,7 @@ def train_skipgram(
     counts: np.ndarray | None = None,
     encoder: CentreEncoder | None = None,
     anchors: Anchors | None = None,
+    continued: Continued | None = None,
 ) -> SkipGramResult:
     """Learns an input and an output vector for each token.
 
@@ -126,6 +136,7 @@ def train_skipgram(
         counts: How common each token is as a negative. By default, as it is as a context.
         encoder: Makes the centres' vectors. By default they are the rows of the input table.
         anchors: A vector and a weight for each token, to align to.
+        continued: What to go on from.
     """
     rng = np.random.default_rng([config.seed, 0])
     context_counts = np.zeros(len(market_of), int)
@@ -188,6 +199,13 @@ def train_skipgram(
     params = dict.fromkeys((INPUTS, OUTPUTS), initial_table(rng, len(market_of), config.width))
     if encoder:
         params |= encoder.initial_params
-    params = train_adagrad(runner, params, (INPUTS, OUTPUTS), loss, batches, config)
+    squares = {}
+    if continued:
+        params[OUTPUTS] = params[OUTPUTS].copy()
+        continued.fill(params)
+        # Every token has trained the encoder.
+        squares = dict.fromkeys(params, np.asarray(continued.squares.sum()))
+        squares |= dict.fromkeys((INPUTS, OUTPUTS), continued.squares)
+    params = train_adagrad(runner, params, (INPUTS, OUTPUTS), loss, batches, config, squares)
     inputs, outputs = params.pop(INPUTS), params.pop(OUTPUTS)
     return SkipGramResult(inputs, outputs, params, is_learned)

@@ -88,7 +88,7 @@ class ItemCatalogue:
         """The codes of one list of candidates, if there is one, and the ids that are unknown."""
         if rules.candidates is None:
             return None, []
-        ids = read_one_list(rules.candidates, self._schema.item, self.vocabulary)
+        ids = read_one_list(rules.candidates, [self._schema.item], self.vocabulary)
         unknown = [id for id in dict.fromkeys(ids) if id not in self.vocabulary]
         return self.vocabulary.encode([*ids]), unknown
 

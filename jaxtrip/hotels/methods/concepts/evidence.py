@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 from jaxtrip.hotels.methods.concepts.fit import ConceptsState
 from jaxtrip.hotels.model.embedding import Embedding
 
-_COMPLAINT_WEIGHT, _PRIOR_MENTIONS, _TOWER_WEIGHT = 2, 10, 0.5
+_COMPLAINT_WEIGHT, _PRIOR_MENTIONS, _TOWER_WEIGHT, _ODDS_WEIGHT = 2, 10, 0.5, 0.5
 """Chosen on half of TripAdvisor's hotels."""
 
 
@@ -49,6 +49,7 @@ class Evidence:
         shares = praise - _COMPLAINT_WEIGHT * complaints
         shares = shares / (self._mentions[:, None] + _PRIOR_MENTIONS)
         evidence = self._standardised(shares) + _TOWER_WEIGHT * self._standardised(towers)
+        evidence += _ODDS_WEIGHT * (np.log1p(praise) - np.log1p(complaints))
         tiers = np.where(praise > complaints, 1, -np.sign(complaints))
         # Unscaled, the towers also tell which of a hotel's unmentioned concepts is likeliest.
         evidence = np.where(tiers == 0, towers, evidence)

@@ -13,11 +13,15 @@ from jaxtrip.hotels.methods.concepts.rules import ConceptRules, phrase_pattern
 
 LONGEST_SEARCH = 200
 _LEAST_COSINE = 0.5
-_NEGATION = re.compile(r"\b(?:no|not|non|without|never|away from|avoid)\b(?: \w+)? $")
+_NOT = r"\b(?:no|not|non|without|never|away from|avoid|hate|dislike)"
+_BETWEEN = r"(?: (?:a|an|any|at all|be|for|have|like|many|much|near|need|so|the|to|too|very|want))*"
+_NEGATION = re.compile(rf"{_NOT}{_BETWEEN} $")
+_LATER_NEGATION = re.compile(r" (?:is |are )?not (?:needed|wanted|allowed|necessary|required)\b")
+_NEGATED = re.compile(rf"{_NOT}{_BETWEEN} \w+")
 _FILLERS = re.compile(
-    r"\b(?:a|an|and|any|are|at|best|but|by|close|for|from|good|great|has|have|hotels?|i|in|is|it|"
-    r"looking|me|my|near|need|nice|no|not|of|on|or|our|places?|please|some|somewhere|stay|that|the|"
-    r"to|very|want|we|where|with|without)\b"
+    rf"{_NOT}\b|\b(?:a|an|and|any|are|at|best|but|by|close|do|for|free|from|good|great|has|have|"
+    r"hotels?|i|in|is|it|like|looking|me|my|near|need|nice|of|on|or|our|places?|please|resorts?|"
+    r"some|somewhere|stay|that|the|to|too|trip|very|want|we|where|with)\b"
 )
 
 
@@ -52,26 +56,33 @@ class PhraseReader:
             raise JaxtripError(f"a search may have at most {LONGEST_SEARCH} characters")
         if search in self._names:
             return Wishes([search], {}, [])
-        text, concepts = normalize_text(search), []
+        text = normalize_text(re.sub(r"(?i)n['\N{RIGHT SINGLE QUOTATION MARK}]t\b", " not", search))
+        concepts, unrelated = [], []
 
         def take(match: re.Match[str]) -> str:
-            phrase, is_negated = match["phrase"], bool(_NEGATION.search(text[: match.start()]))
-            if phrase not in self._wishes | self._dislikes:
-                return match[0]
-            if is_negated == (phrase in self._wishes):
-                wish = f"no {match[0]}" if is_negated else match[0]
-                raise JaxtripError(f"{wish!r} cannot be searched for: hotels rank by their praise")
-            concepts.append((self._dislikes | self._wishes)[phrase])
+            phrase, after = match["phrase"], text[match.end() :]
+            concept = (self._dislikes | self._wishes).get(phrase)
+            if concept is None:
+                unrelated.append(match[0])
+                return ","
+            # "Child free" is a negation, and "pool, free parking" is none.
+            is_free = re.match(r" free\b", after) and not self._pattern.match(after[6:])
+            is_negated = _NEGATION.search(text[: match.start()]) or _LATER_NEGATION.match(after)
+            if bool(is_negated or is_free) == (phrase in self._wishes):
+                raise JaxtripError(
+                    f"the opposite of {concept} cannot be searched for: hotels rank by their praise"
+                )
+            concepts.append(concept)
             return ","
 
         rest = self._pattern.sub(take, text)
-        negated = re.findall(r"\b(?:no|not|non|without) \w+", rest)
-        parts = _FILLERS.sub(",", re.sub(r"\b(?:no|not|non|without) \w+", ",", rest)).split(",")
+        negated = [words for words in _NEGATED.findall(rest) if _FILLERS.sub("", words).strip()]
+        parts = _FILLERS.sub(",", _NEGATED.sub(",", rest)).split(",")
         others = [" ".join(part.split()) for part in parts if part.strip()]
         guessed = self._nearest(others) if others and self.may_encode else {}
         if not concepts and not guessed:
             concepts.append(self._named(search))
-        ignored = [*negated, *(words for words in others if words not in guessed)]
+        ignored = [*unrelated, *negated, *(words for words in others if words not in guessed)]
         return Wishes(list(dict.fromkeys([*concepts, *guessed.values()])), guessed, ignored)
 
     @functools.cached_property

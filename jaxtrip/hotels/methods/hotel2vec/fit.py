@@ -77,7 +77,10 @@ def fit(config: Hotel2Vec, inputs: FitInputs) -> Embedding[Hotel2VecState]:
     catalog = inputs.catalog.of(pd.Index([None, *inventory.hotels.values], dtype=TEXT))
     if not catalog.is_described.any():
         raise JaxtripError("hotel2vec needs a catalog that describes some of the events' hotels")
-    encoder = AttributeEncoder.fit(catalog, inventory.facts["market"])
+    earlier: Hotel2VecState | None = inputs.earlier.embedding.state if inputs.earlier else None
+    encoder = (
+        earlier.encoder if earlier else AttributeEncoder.fit(catalog, inventory.facts["market"])
+    )
     attributes = encoder.encode(catalog, inventory.facts["market"])
 
     def features(centres: np.ndarray, rng: np.random.Generator) -> _CentreFeatures:
@@ -88,8 +91,9 @@ def fit(config: Hotel2Vec, inputs: FitInputs) -> Embedding[Hotel2VecState]:
         clicks = jnp.where(centres.shows_clicks[..., None], params[INPUTS], 0)
         return enrich(params, clicks, centres.attributes)
 
-    initial = _initial_kernels(config, attributes)._asdict()
-    trained = train_on_clicks(config, inputs, CentreEncoder(initial, features, encode))
+    initial = earlier.kernels if earlier else _initial_kernels(config, attributes)
+    network = CentreEncoder(initial._asdict(), features, encode)
+    trained = train_on_clicks(config, inputs, network, earlier.click_vectors if earlier else None)
     kernels = FusionKernels(**trained.encoder_params)
     vectors = _enriched_vectors(kernels, trained.inputs, attributes)
     learned = vectors[trained.is_learned]

@@ -1,4 +1,4 @@
-"""Adds new hotels to a fitted workdir, without training."""
+"""Adds new hotels to a fitted workdir and corrects known ones, without training."""
 
 from absl import flags
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import log
-from jaxtrip.hotels import answers
+from jaxtrip.hotels.answering.lists import best_of, hotel_list
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.methods.concepts.evidence import Evidence, Fits
 from jaxtrip.hotels.methods.concepts.phrases import PhraseReader, Wishes
@@ -30,19 +30,18 @@ class ConceptSearch:
             self._read.may_encode = False
             log.warning("%s. Only known phrases can be searched", error)
 
-    def hotels(self, search: str, market: int, k: int) -> pd.DataFrame:
+    def hotels(self, search: str, offered: np.ndarray, k: int) -> pd.DataFrame:
         """`HotelRecommender.search`"""
         wishes, model = self._read(str(search)), self._model
         fits = self._evidence.fits(self._concepts.encode([*wishes.concepts]))
-        offered = model.market_hotels(market)
         net_praise = (fits.praise - fits.complaints)[offered]
         if self._evidence.has_counts and not (net_praise > 0).any():
             offered = offered[:0]
         is_blamed = (fits.complaints > fits.praise)[offered].any(axis=1)
         offered = offered[~is_blamed]
-        hotels, scores = answers.best_of(offered, fits.together()[offered], k)
+        hotels, scores = best_of(offered, fits.together()[offered], k)
         found = Fits(*(part[hotels] for part in fits))
-        table = answers.hotel_list(model, hotels, scores)
+        table = hotel_list(model, hotels, scores)
         if self._evidence.has_counts:
             table["praise"], table["complaints"] = found.praise.sum(1), found.complaints.sum(1)
         notes = self._notes(wishes, net_praise, found)
@@ -79,6 +78,6 @@ class ConceptSearch:
                 )
         praised = np.count_nonzero((found.praise > found.complaints).all(axis=1))
         if praised < len(found.scores):
-            those = f"only the first {praised} are" if praised else "none of these is"
-            notes.append(f"{those} praised for {' and '.join(wishes.concepts)}")
+            those = f"only up to rank {praised}" if praised else "none of these"
+            notes.append(f"praised for {' and '.join(wishes.concepts)}: {those}")
         return notes

@@ -1,10 +1,13 @@
-"""Builds the tables that `HotelRecommender` returns, with the user's ids in place of rows."""
+"""A list for each session or user: of its market's hotels, or of its candidates."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxtrip.core.dtypes import TEXT
-from jaxtrip.core.numerics.topk import top_k_padded
+from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import report_count
 from jaxtrip.core.ranked_lists import to_wide
 from jaxtrip.core.unknown import (
@@ -19,9 +22,14 @@ from jaxtrip.data.event_logs import read_candidates
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
-from jaxtrip.hotels.inference.hotel_model import HotelModel
+from jaxtrip.data.rules.allowed import Rules
+from jaxtrip.data.rules.candidates import Candidates, read_one_list
+from jaxtrip.data.schema import SPELLINGS
+from jaxtrip.hotels.answering.offer import Offer
+from jaxtrip.hotels.answering.users import KnownUsers
+from jaxtrip.hotels.inference.hotel_model import Sessions
 from jaxtrip.hotels.model.embedding import ORIGIN_NAMES
-from jaxtrip.hotels.model.inventory import NOWHERE
+from jaxtrip.hotels.model.inventory import EVERYWHERE, NOWHERE
 from jaxtrip.hotels.ranking.session_features import (
     HotelCandidates,
     candidate_features,
@@ -31,9 +39,58 @@ from jaxtrip.hotels.ranking.session_features import (
 from jaxtrip.hotels.workdir import FittedRun
 
 
-def read_sessions(fitted: FittedRun, source: Source) -> tuple[Events, dict[str, int]]:
+class Asked(NamedTuple):
+    """Some sessions or users to answer."""
+
+    sessions: Sessions
+    ids: pd.Index
+    """As the answer spells and names them."""
+    keys: dict[str, pd.Series]
+    """The columns by which each may be given candidates of its own."""
+    unknown: dict[str, int]
+    item_column: str = "item_id"
+    spell: Callable[[pd.Index], pd.Index] = lambda ids: ids
+    """Gives the hotels' ids the type that they have in the events."""
+
+
+def of_events(fitted: FittedRun, source: Source, users: KnownUsers | None) -> Asked:
+    """Each session of a table or, given the model's `users`, each user's whole history."""
+    events, unknown = read_sessions(fitted, source, by_user=users is not None)
+    sessions, ids = fitted.model.sessions(events), _session_ids(events, source)
+    header, item = events.id_header, events.columns["item"]
+    if users is not None:
+        if "user" not in events.frame:
+            raise JaxtripError(
+                "by_user needs a column of users: name it with --user_column at the fit"
+            )
+        header, sessions = "user_id", users.completing(sessions, events.session_ids.to_series())
+    keys = dict.fromkeys([header, events.id_column], events.session_ids.to_series())
+    if "user" in events.frame:
+        keys.setdefault(events.columns["user"], events.frame["user"].iloc[events.starts])
+    return Asked(
+        sessions, ids.rename(header), keys, unknown, item, lambda i: as_in_frame(i, source, item)
+    )
+
+
+def of_users(fitted: FittedRun, given: Candidates, users: KnownUsers) -> Asked:
+    """Users by their ids alone."""
+    users.require()
+    header = fitted.training_reader.of_events.roles["user"]
+    texts = read_one_list(given, [header, *SPELLINGS["user"]], users.ids, "users")
+    ids = pd.Series(list(dict.fromkeys(texts)), dtype=TEXT)
+    column = GivenColumn(ids, users.ids)
+    if len(ids) > 1:
+        require_known_item("user", column, "the users")
+    keys, unknown = dict.fromkeys(["user_id", header], ids), count_unknown({header: column})
+    return Asked(users.sessions(ids), pd.Index(ids, name="user_id"), keys, unknown)
+
+
+def read_sessions(
+    fitted: FittedRun, source: Source, by_user: bool = False
+) -> tuple[Events, dict[str, int]]:
     """Reads the events to answer for, and counts by column the values that the model lacks."""
-    events, inventory = fitted.reader.events(source, for_training=False), fitted.model.inventory
+    events = fitted.reader.events(source, for_training=False, by_user=by_user)
+    inventory = fitted.model.inventory
     hotels = GivenColumn(
         events.frame["item"].where(events.actions != Action.TEXT), inventory.hotels
     )
@@ -48,31 +105,42 @@ def read_sessions(fitted: FittedRun, source: Source) -> tuple[Events, dict[str, 
     return events, unknown
 
 
-def recommendations(fitted: FittedRun, source: Source, k: int, keep_clicked: bool) -> pd.DataFrame:
+def recommendations(
+    fitted: FittedRun,
+    offer: Offer,
+    asked: Asked,
+    k: int,
+    rules: Rules,
+    keep_clicked: bool,
+    everywhere: bool,
+) -> pd.DataFrame:
     """The result of `HotelRecommender.recommend`."""
-    model, (events, unknown) = fitted.model, read_sessions(fitted, source)
-    profiles, markets, _ = given = model.sessions(events)
-    top = _with_every_session(model.top_k(given, k, keep_clicked), len(markets))
+    model, given = fitted.model, asked.sessions
+    if everywhere:
+        given = given._replace(markets=np.full(len(given.markets), EVERYWHERE))
+    is_allowed, only, unknown = offer.permitted(rules, asked.keys) if rules else (None, None, {})
+    top = model.top_k(given, k, keep_clicked, is_allowed, only)
+    top = _with_every_session(top, len(given.markets))
     sessions, hotels = top["session"].to_numpy(), top["hotel"].to_numpy()
-    ids = as_in_frame(model.inventory.hotels.values, source, events.columns["item"])
+    ids = asked.spell(model.inventory.hotels.values)
     # A nullable dtype keeps whole numbers whole beside the blank of a session without hotels.
     nullable_ids = ids.to_series().convert_dtypes().array
     table = pd.DataFrame(
         {
-            events.id_header: _session_ids(events, source)[sessions],
+            asked.ids.name: asked.ids[sessions],
             "rank": top["rank"].to_numpy(),
             "item_id": nullable_ids.take(hotels - 1, allow_fill=True),
             "score": top["score"].to_numpy(),
-            "basis": _bases(profiles, markets)[sessions],
+            "basis": _bases(given.profiles, given.markets)[sessions],
             "origin": ORIGIN_NAMES[model.embedding.origin[hotels]],
         }
     )
-    table.attrs |= {"unknown": unknown, "item_column": events.columns["item"]}
+    table.attrs |= {"unknown": asked.unknown | unknown, "item_column": asked.item_column}
     return table
 
 
 def ranked_candidates(
-    fitted: FittedRun, source: Source, candidate_source: Source | None
+    fitted: FittedRun, offer: Offer, source: Source, candidate_source: Source | None, rules: Rules
 ) -> pd.DataFrame:
     """The result of `HotelRecommender.rank`."""
     model, (events, unknown) = fitted.model, read_sessions(fitted, source)
@@ -85,12 +153,17 @@ def ranked_candidates(
     candidates = HotelCandidates(lists, model.inventory.hotels.encode(items))
     features = candidate_features(model, events, candidates)
     if fitted.ranker is None:
+        report_count(np.isfinite(lists.prices).sum(), "%s prices are not used: there is no ranker")
         scores = scores_without_ranker(model, candidates, features)
     else:
         scores = fitted.ranker.scores(model, events, candidates, features)
     is_known = candidates.hotels != UNKNOWN
     is_scored = is_known | ranks_unknown
-    ranks = ranks_within_sessions(np.where(is_scored, scores, -np.inf), sessions)
+    is_kept = offer.permitted(rules).hotels[candidates.hotels]
+    report_count((~is_kept).sum(), "%s candidates are withdrawn or fail a rule, and are left out")
+    ranks = np.zeros(len(scores), int)
+    ordered_by = np.where(is_scored, scores, -np.inf)[is_kept]
+    ranks[is_kept] = ranks_within_sessions(ordered_by, sessions[is_kept])
     origins = ORIGIN_NAMES[model.embedding.origin[candidates.hotels]]
     table = pd.DataFrame(
         {
@@ -102,7 +175,8 @@ def ranked_candidates(
             "origin": np.where(is_known, origins, "unknown"),
         }
     )
-    table = table.join(features).iloc[np.lexsort([ranks, sessions])].reset_index(drop=True)
+    order = np.lexsort([ranks, sessions])
+    table = table.join(features).iloc[order[is_kept[order]]].reset_index(drop=True)
     table.attrs["unknown"] = unknown
     return table
 
@@ -123,25 +197,6 @@ def as_lists(recommendations: pd.DataFrame, k: int) -> pd.DataFrame:
         ['session_id', 'item_id_1', 'item_id_2']
     """
     return to_wide(recommendations, "item_id", k)
-
-
-def best_of(hotels: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """At most k of the hotels, best first, and their scores."""
-    (values,), (best,) = top_k_padded(scores[None], k)
-    return hotels[best[values > -np.inf]], values[values > -np.inf]
-
-
-def hotel_list(model: HotelModel, hotels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-    """The hotels in the order given, with rank, item_id, score, market and origin."""
-    return pd.DataFrame(
-        {
-            "rank": np.arange(len(hotels)) + 1,
-            "item_id": model.inventory.hotels.values[hotels - 1],
-            "score": scores,
-            "market": model.inventory.facts["market"].array[hotels],
-            "origin": ORIGIN_NAMES[model.embedding.origin[hotels]],
-        }
-    )
 
 
 def _bases(profiles: np.ndarray, markets: np.ndarray) -> np.ndarray:

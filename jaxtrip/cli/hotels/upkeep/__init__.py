@@ -1,0 +1,1 @@
+"""The commands that change a fitted model's hotels, or write them out."""

@@ -1,0 +1,1 @@
+"""The tables that `HotelRecommender` returns, with the user's ids in place of rows."""
