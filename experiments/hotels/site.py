@@ -28,10 +28,10 @@ def timed(work: Callable[..., object], *arguments: object, **keywords: object) -
 
 def nightly(real: RealData, output: Path) -> None:
     """Yesterday lacks a hundredth of the sessions. Times include reading a frame."""
-    sizes = {"markets": 40, "hotels_per_market": 500}
-    world, later = hotels.HotelWorld(**sizes, sessions=200_000), hotels.HotelWorld(**sizes, seed=1)
-    columns = ["session_id", "timestamp", "item_id", "market"]
-    generated = Split(world.clicks[columns], later.clicks[columns], world.catalog)
+    log = (world := hotels.HotelWorld(20, 500, sessions=60_000)).clicks
+    log = log[["session_id", "timestamp", "item_id", "market"]]
+    is_test = log["session_id"].isin(log["session_id"].unique()[:3000])
+    generated = Split(log[~is_test], log[is_test], world.catalog)
     rows = {}
     for name, (train, test, catalog) in {
         "countries": real.countries(),

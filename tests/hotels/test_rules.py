@@ -6,7 +6,8 @@ import pytest
 from usearch.index import Index
 
 from jaxtrip import JaxtripError, hotels
-from jaxtrip.core.numerics.topk import nearest_others
+from jaxtrip.core.numerics.topk import as_bits, largest_products
+from jaxtrip.hotels.inference import hotel_model
 from tests.helpers import sessions
 
 RULES = ["price<300", "stars>=3"]
@@ -86,18 +87,24 @@ def test_every_hotel_has_a_full_carousel_and_each_entry_its_basis(inns):
     assert wide.sum(axis=1).tolist() == ["e", "e", "e", "e", "", ""]
 
 
-@pytest.mark.parametrize(("count", "k"), [(0, 3), (3, 5), (700, 10), (300, 299)])
-def test_nearest_others_against_a_sort(count, k):
-    vectors = np.random.default_rng(count).normal(size=(800, 5)).astype(np.float32)
-    values, rows = nearest_others(vectors, np.arange(400), np.arange(count), k, lambda done: None)
-    products = np.pad(
-        vectors[:400] @ vectors[:count].T, [(0, 0), (0, 400)], constant_values=-np.inf
-    )
-    np.fill_diagonal(products, -np.inf)
+@pytest.mark.parametrize(("count", "k"), [(3, 5), (2100, 10), (300, 299)])
+def test_the_largest_products_against_a_sort(count, k):
+    generator = np.random.default_rng(count)
+    queries, keys = (generator.normal(size=(n, 5)).astype(np.float32) for n in (400, count))
+    bias, masks = keys[:, 0], generator.random((400, count)) < 0.7
+    bits = np.array([*map(as_bits, masks)])
+    values, best = largest_products(queries, keys, bias, k, bits.__getitem__)
+    products = np.where(masks, queries @ keys.T + bias, -np.inf)
+    products = np.pad(products, [(0, 0), (0, 400)], constant_values=-np.inf)
     np.testing.assert_allclose(values, -np.sort(-products)[:, :k], atol=1e-5)
-    is_found = values > -np.inf
-    chosen = np.take_along_axis(products, rows, axis=1)
-    np.testing.assert_allclose(chosen[is_found], values[is_found], atol=1e-5)
+    np.testing.assert_allclose(np.take_along_axis(products, best, axis=1), values, atol=1e-5)
+
+
+def test_many_sessions_get_what_few_do(fitted, monkeypatch):
+    model, tables = fitted("als")
+    expected = model.recommend(tables["test"], where=RULES)
+    monkeypatch.setattr(hotel_model, "_WORTH_COMPILING", 0)
+    pd.testing.assert_frame_equal(model.recommend(tables["test"], where=RULES), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["listing2vec", "hotel2vec", "als", "bpr", "types"])

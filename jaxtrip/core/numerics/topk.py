@@ -106,42 +106,41 @@ def top_k_padded(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(values)[:count, :k], np.asarray(indices)[:count, :k]
 
 
-def nearest_others(
-    vectors: np.ndarray,
+def largest_products(
     queries: np.ndarray,
-    among: np.ndarray,
+    keys: np.ndarray,
+    bias: np.ndarray,
     k: int,
-    advance: Callable[[int], None],
+    allowed: Callable[[slice], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the rows `queries`, the k largest products with other rows, and those rows.
+    """For many queries, the k largest of query · key + bias, and the indices of their keys.
 
-    A list with fewer ends in minus infinity. `advance` is told how many more are done.
+    `allowed` gives some queries' masks over the keys, `as_bits`. A list with too few ends in minus
+    infinity. It is twice as fast as `top_k_padded`, but compiles for more shapes.
     """
-    # Sizes go by halves of a power of two, so that few shapes compile and little is padding.
-    least = max(len(among), k + 1, 256)
-    step = 1 << (least.bit_length() - 2)
-    rows = np.pad(among, (0, least + -least % step - len(among)), constant_values=-1)
-    is_real, size = np.arange(len(rows)) < len(among), query_chunk_size(len(rows))
-    keys = jax.device_put((vectors[rows].T.copy(), np.where(is_real, 0, -np.inf).astype("f")))
+    least = max(len(keys), k, 256)
+    padding = least + -least % (1 << (least.bit_length() - 3)) - len(keys)
+    size, words = query_chunk_size(len(keys) + padding), (len(keys) + padding) // GROUP
+    padded = np.pad(keys, [(0, padding), (0, 0)]).T.copy(), np.pad(bias, (0, padding))
+    on_device = jax.device_put(padded)
 
     def search(start: int) -> list[np.ndarray]:
-        chunk = queries[start : start + size]
-        found = _largest_products(vectors[np.resize(chunk, size)], *keys, k + 1)
-        values, best = (np.asarray(part)[: len(chunk)] for part in found)
-        others = np.argsort(rows[best] == chunk[:, None], axis=1, kind="stable")[:, :k]
-        return [np.take_along_axis(part, others, axis=1) for part in (values, rows[best])]
+        chunk, bits = queries[start : start + size], allowed(slice(start, start + size))
+        rows = 0, size - len(chunk)
+        bits = np.pad(bits, [rows, (0, words - bits.shape[1])])
+        found = _largest_products(np.pad(chunk, [rows, (0, 0)]), *on_device, bits, k)
+        return [np.asarray(part)[: len(chunk)] for part in found]
 
-    parts = []
-    for part in in_threads(search, range(0, len(queries), size)):
-        parts.append(part)
-        advance(len(part[0]))
+    parts = in_threads(search, range(0, len(queries), size))
     values, best = map(np.concatenate, zip(*parts, strict=True))
     return values, best
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _largest_products(queries: Array, keys: Array, bias: Array, k: int) -> tuple[Array, Array]:
-    return largest(jnp.matmul(queries, keys, precision="highest") + bias[None], k)
+@functools.partial(jax.jit, static_argnums=4)
+def _largest_products(
+    queries: Array, keys: Array, bias: Array, allowed: Array, k: int
+) -> tuple[Array, Array]:
+    return largest(jnp.matmul(queries, keys, precision="highest") + bias[None], k, allowed)
 
 
 def padded_sizes(size: int, smallest: int) -> list[int]:

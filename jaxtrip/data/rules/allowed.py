@@ -27,6 +27,11 @@ class Allowed:
         """With a row of bits for each list."""
         return cls(masks, np.arange(len(masks)))
 
+    @classmethod
+    def of_all(cls, mask: np.ndarray, lists: int, only: Runs | None = None) -> "Allowed":
+        """With one mask of booleans for so many lists."""
+        return cls(as_bits(mask)[None], np.zeros(lists, int), only)
+
     def __getitem__(self, lists: np.ndarray | slice) -> "Allowed":
         only = None if self.only is None else self.only[lists]
         struck = tuple(runs[lists] for runs in self.struck)
@@ -46,6 +51,10 @@ class Allowed:
         for words, of_items in map(_words_and_bits, self.struck):
             np.bitwise_and.at(bits, words, ~of_items)
         return bits
+
+    def bits_of(self, lists: slice) -> np.ndarray:
+        """The `bits` of some."""
+        return self[lists].bits()
 
     def dense(self, items: int) -> np.ndarray:
         """[list, item], as booleans."""
@@ -101,7 +110,7 @@ class Rules:
         """
         mask = self.mask(facts, is_offered, listed)
         only = listed if isinstance(listed, Runs) else None
-        allowed = Allowed(as_bits(mask)[None], np.zeros(len(visited), int), only)
+        allowed = Allowed.of_all(mask, len(visited), only)
         if self.exclude_visited or self.exclude_current:
             return allowed.without(visited if self.exclude_visited else visited.last_ones())
         return allowed

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from jaxtrip.core.numerics.topk import nearest_others
+from jaxtrip.core.numerics.sparse import Runs
+from jaxtrip.core.numerics.topk import largest_products
 from jaxtrip.core.progress import Progress, report_count
 from jaxtrip.core.vocabulary import UNKNOWN
+from jaxtrip.data.rules.allowed import Allowed
 from jaxtrip.hotels.inference.hotel_model import HotelModel
 from jaxtrip.hotels.model.attributes import EARTH_RADIUS_MILES, unit_sphere_points
 from jaxtrip.hotels.model.inventory import EVERYWHERE, Status
@@ -77,11 +79,16 @@ def _find_similar(
         for market, members in pd.Series(markets).groupby(markets).indices.items():
             offered = model.market_hotels(int(market))  # type: ignore[call-overload]
             offered = offered[embedding.has_vector(offered) & is_allowed[offered]]
-            at = rows[members]
-            scores, entries = nearest_others(
-                embedding.unit_vectors, found.hotels[at], offered, k, progress.advance
-            )
-            is_found = scores > -np.inf
+            at, units = rows[members], embedding.unit_vectors
+            progress.advance(len(at))
+            if not len(offered):
+                continue
+            places = pd.Index(offered).get_indexer(pd.Index(found.hotels[at]))
+            itself = Runs(places, np.arange(len(at)), (places >= 0).astype(int))
+            allowed = Allowed.of_all(np.ones(len(offered), bool), len(at)).without(itself)
+            given = units[found.hotels[at]], units[offered], np.zeros(len(offered), np.float32)
+            scores, best = largest_products(*given, k, allowed.bits_of)
+            entries, is_found = offered.take(best, mode="clip"), scores > -np.inf
             found.entries[at] = entries * is_found
             found.scores[at] = np.where(is_found, scores, np.nan)
             found.bases[at] = np.where(is_found, _SIMILAR, _NONE)

@@ -10,13 +10,17 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from jaxtrip.core.numerics.sparse import Runs, count_pairs
-from jaxtrip.core.numerics.topk import query_chunk_size, top_k_padded
+from jaxtrip.core.numerics.topk import largest_products, query_chunk_size, top_k_padded
 from jaxtrip.data.events import Events
+from jaxtrip.data.rules.allowed import Allowed
 from jaxtrip.hotels.config import Method
 from jaxtrip.hotels.inference.blend import Blend, Blender, SeenHotels
 from jaxtrip.hotels.methods.registry import RECIPES, Recipe
 from jaxtrip.hotels.model.embedding import Embedding, Origin
 from jaxtrip.hotels.model.inventory import EVERYWHERE, Inventory, Status
+
+_WORTH_COMPILING = 1 << 24
+"""So many scores of one market."""
 
 
 class Sessions(NamedTuple):
@@ -81,22 +85,14 @@ class HotelModel:
 
         Unless told to `keep_seen`, a hotel that the session has had scores minus infinity.
         """
-        had = Runs(sessions.had.indices, sessions.had.indptr[:-1], np.diff(sessions.had.indptr))
         for market, members in _indices_by_label(sessions.markets).items():
-            hotels = self.market_hotels(market)
-            if not len(hotels):
-                continue
-            keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
-            size = query_chunk_size(len(hotels))
-            for start in range(0, len(members), size):
-                chunk = members[start : start + size]
-                scores = np.asarray(sessions.profiles[chunk] @ keys, np.float32)
-                scores += bias
-                if self.blend:
-                    self._blender.rerank(scores, hotels, sessions.hotels.select(chunk))
-                if not keep_seen:
-                    scores[self._cells(had[chunk], market)] = -np.inf
-                yield ScoredChunk(chunk, hotels, scores)
+            if len(hotels := self.market_hotels(market)):
+                for chunk, scores in self._scores(sessions, members, hotels):
+                    if not keep_seen:
+                        scores[
+                            self._places_of(_runs(sessions.had[chunk]), market).cells()
+                        ] = -np.inf
+                    yield ScoredChunk(chunk, hotels, scores)
 
     def top_k(
         self,
@@ -112,17 +108,18 @@ class HotelModel:
         """
         hotels = np.zeros((len(given.markets), k), np.int32)
         scores = np.full(hotels.shape, -np.inf, np.float32)
-        for chunk in self.scored_chunks(given, keep_seen):
-            if is_allowed is not None:
-                chunk.scores[:] += np.where(is_allowed[chunk.hotels], np.float32(0), -np.inf)
-            if only is not None:
-                cells = self._cells(only[chunk.sessions], given.markets[chunk.sessions[0]])
-                kept = chunk.scores[cells]
-                chunk.scores[:] = -np.inf
-                chunk.scores[cells] = kept
-            scores[chunk.sessions], columns = top_k_padded(chunk.scores, k)
+        had = _runs(given.had)
+        for market, members in _indices_by_label(given.markets).items():
+            if not len(offered := self.market_hotels(market)):
+                continue
+            mask = np.ones(len(offered), bool) if is_allowed is None else is_allowed[offered]
+            listed = None if only is None else self._places_of(only[members], market)
+            allowed = Allowed.of_all(mask, len(members), listed)
+            if not keep_seen:
+                allowed = allowed.without(self._places_of(had[members], market))
+            scores[members], columns = self._largest(given, members, offered, k, allowed)
             # Columns beyond a small market are padding, and their scores drop them below.
-            hotels[chunk.sessions] = chunk.hotels.take(columns, mode="clip")
+            hotels[members] = offered.take(columns, mode="clip")
         sessions, positions = np.nonzero(scores > -np.inf)
         return pd.DataFrame(
             {
@@ -146,11 +143,39 @@ class HotelModel:
         is_known = (self.inventory.counts > 0) | (self.embedding.origin != Origin.NONE)
         return is_known & (self.inventory.statuses == Status.OFFERED)
 
-    def _cells(self, lists: Runs, market: int) -> tuple[np.ndarray, np.ndarray]:
-        """Where those of the lists' hotels that a market offers are in its scores."""
+    def _scores(
+        self, sessions: Sessions, members: np.ndarray, hotels: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of the `members`, each with its scores."""
+        keys, bias = self.embedding.keys(hotels).T, self.embedding.bias[hotels]
+        size = query_chunk_size(len(hotels))
+        for start in range(0, len(members), size):
+            chunk = members[start : start + size]
+            scores = np.asarray(sessions.profiles[chunk] @ keys, np.float32)
+            scores += bias
+            if self.blend:
+                self._blender.rerank(scores, hotels, sessions.hotels.select(chunk))
+            yield chunk, scores
+
+    def _largest(
+        self, sessions: Sessions, members: np.ndarray, hotels: np.ndarray, k: int, allowed: Allowed
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not self.blend and len(members) > 1 and len(members) * len(hotels) > _WORTH_COMPILING:
+            keys, bias = self.embedding.keys(hotels), self.embedding.bias[hotels]
+            return largest_products(sessions.profiles[members], keys, bias, k, allowed.bits_of)
+        parts, start = [], 0
+        for chunk, scores in self._scores(sessions, members, hotels):
+            is_allowed = allowed[start : (start := start + len(chunk))].dense(len(hotels))
+            parts.append(top_k_padded(np.where(is_allowed, scores, -np.inf), k))
+        values, columns = map(np.concatenate, zip(*parts, strict=True))
+        return values, columns
+
+    def _places_of(self, lists: Runs, market: int) -> Runs:
+        """Of those of the lists' hotels that a market offers."""
         rows, hotels = lists.cells()
         places = self.places_in(np.array(market), hotels)
-        return rows[places >= 0], places[places >= 0]
+        lengths = np.bincount(rows[places >= 0], minlength=len(lists))
+        return Runs(places[places >= 0], np.cumsum(lengths) - lengths, lengths)
 
     @functools.cached_property
     def _blender(self) -> Blender:
@@ -172,6 +197,10 @@ class HotelModel:
         by_market = {market: offered[members] for market, members in indices.items()}
         by_market[EVERYWHERE] = offered
         return by_market
+
+
+def _runs(matrix: csr_array) -> Runs:
+    return Runs(matrix.indices, matrix.indptr[:-1], np.diff(matrix.indptr))
 
 
 def _indices_by_label(labels: np.ndarray) -> dict[int, np.ndarray]:

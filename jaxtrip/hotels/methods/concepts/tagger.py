@@ -32,7 +32,7 @@ _REWORDINGS = {
     r"\b(?:could|can) ?not (?:say|do|praise|recommend)(?: \w+){0,3} enough\b": "great",
     r"\b(?:could|should|might) (?:have been|be) (?:a \w+ |much )?more\b": "not",
     r"\b(?:could|should|might) (?:have been|be) (?:a \w+ |much )?\w+er\b": "bad",
-    r"\b(?:no|never had|not have|not had)(?: any| a)? (?:problems?|issues?|trouble) with(?: the)?\b": "no",
+    r"\b(?:no|never had|not ha\w+)(?: any| a)? (?:problem|issue|trouble)s? with(?: the)?\b": "no",
     r"\b(?:not (?:allowed|permitted|suitable)|unsuitable)\b": "bad",
     r"\b(?:not only|nothing but|never seen such|second to none)\b": "very",
     r"\b(?:hardly|barely|scarcely|less than|anything but|lack of)\b": "not",
