@@ -85,6 +85,19 @@ def test_from_a_table_to_production(reader, capsys):
     assert counted in reader.curl(metrics)
 
 
+def test_hotels_behind_a_booking_site(reader, capsys):
+    reader.follow("booking-site.md")
+    assert "the best baseline" in capsys.readouterr().out
+    carousels, mailing = pd.read_csv("carousels.csv"), pd.read_csv("mailing.csv")
+    assert (len(carousels), carousels.isna().sum().sum()) == (120, 0)
+    assert mailing.dropna().eval("price < 200 and stars >= 4").agg(["all", "size"]).all()
+    assert mailing.merge(pd.read_csv("events.csv"), on=["user_id", "item_id"]).empty
+    ((_, reply),) = reader.replies
+    assert reply["results"][0].items() >= {"name": "Hotel 11", "price": 49}.items()
+    assert all(hotel["price"] < 100 for hotel in reply["results"])
+    assert {"Hotel 11", "Hotel 17"} & set(reader.names["nearest"]["name"]) == {"Hotel 11"}
+
+
 def test_the_notebook(reader):
     reader.follow("notebook.md")
     states = {trial.state.name for trial in reader.names["study"].trials}

@@ -173,6 +173,7 @@ def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
         body=session | {"candidates": list(range(1, 26))},
     )
     yield job("similar", f"--hotel={hotel}", "similar", str(hotel), path=f"similar?hotel={hotel}")
+    yield from _site_jobs(world, session)
     yield job("evaluate", "--events=test.csv", "evaluate", "test.csv")
     yield job("export", "--output=out.parquet", "export", "out.parquet")
     yield job("list", "--output=out.csv", "hotels")
@@ -198,6 +199,64 @@ def _hotel_jobs(name: str, folder: Path) -> Iterator[Job]:
         functools.partial(_report, "best"),
     )
     yield job("add", "--catalog=new.csv", "with_hotels", "new.csv")
+    yield job("remove", f"--hotel={hotel}", "without_hotels", [hotel])
+
+
+def _site_jobs(world: hotels.HotelWorld, session: dict) -> Iterator[Job]:
+    recommend, user = (
+        "hotels recommend --output=out.csv --workdir=",
+        str(world.clicks["user_id"][0]),
+    )
+    yield Job(
+        "recommend with rules",
+        f"{recommend}best --events=test.csv --where='sessions>1' --columns=sessions",
+        _method("best", "recommend", "test.csv", where="sessions>1", columns="sessions"),
+        Request("--hotels=best", "/v1/hotels/rank", session | {"where": "sessions>1"}),
+    )
+    yield Job(
+        "recommend by user",
+        f"{recommend}als --events=test.csv --by_user",
+        _method("als", "recommend", "test.csv", by_user=True),
+    )
+    yield Job(
+        "recommend by id",
+        f"{recommend}als --users=clicks.csv",
+        _method("als", "recommend", users="clicks.csv"),
+        Request("--hotels=als", f"/v1/hotels/recommend?user={user}", None),
+    )
+    yield Job(
+        "popular",
+        "hotels popular --workdir=best",
+        _method("best", "popular"),
+        Request("--hotels=best", "/v1/hotels/popular", None),
+    )
+    yield Job(
+        "similar --all",
+        "hotels similar --workdir=best --all --output=out.csv",
+        _method("best", "similar_all", wide=True),
+    )
+    yield Job(
+        "export --retrieval",
+        "hotels export --workdir=best --retrieval --output=out.parquet",
+        _method("best", "export", "out.parquet", retrieval=True),
+    )
+    yield Job(
+        "query vectors",
+        "hotels export --workdir=best --retrieval --events=test.csv --output=out.parquet",
+        _method("best", "query_vectors", "test.csv"),
+        Request("--hotels=best", "/v1/hotels/query_vector", session),
+    )
+    yield Job(
+        "nightly fit",
+        "hotels fit --events=clicks.csv --init_from=best --workdir=tonight",
+        _call("hotels.fit", "clicks.csv", init_from="best", workdir="tonight"),
+        makes="tonight",
+    )
+    yield Job(
+        "compare",
+        "hotels compare --events=clicks.csv",
+        _call("hotels.compare", "clicks.csv"),
+    )
 
 
 def _call(function: str, *arguments: object, **keywords: object) -> Callable[[], object]:

@@ -56,3 +56,30 @@ def test_every_command_on_the_demo(run):
     assert "damaged" in run("hotels", "evaluate", events, *given, status=1).err
     assert "has been moved to" in run(*fit).err
     assert figures("evaluate", events) == scores
+
+
+def test_users_ratings_and_a_split_by_time(run):
+    rows = [
+        (user, (user + day) % 9, f"2025-01-0{day + 1}", 5) for user in range(30) for day in range(4)
+    ]
+    rows += [(user, 99, "2025-01-01", 1) for user in range(30)]
+    pd.DataFrame(rows, columns=["guest", "item_id", "date", "stars"]).to_csv("e.csv", index=False)
+    Path("users.csv").write_text("guest,email\n3,x\nnobody,y\n")
+    given = "--events=e.csv", "--test_after=2025-01-03"
+    columns = "--user_column=guest", "--rating_column=stars", "--default_action=booking"
+    fitted = run("hotels", "fit", "--method=als", "--workdir=w", *given, *columns)
+    assert "30 ratings are under 3" in fitted.err
+    scored = json.loads(run("hotels", "evaluate", "--workdir=w", *given, "--json").out)
+    compared = json.loads(run("hotels", "compare", "--methods=als", *given, *columns, "--json").out)
+    assert scored["targets"] == compared["targets"] == 30
+    assert (
+        scored["baselines"]["popularity"]["hit_rate"]
+        == compared["baselines"]["popularity"]["hit_rate"]
+    )
+    run("hotels", "recommend", "--workdir=w", "--users=users.csv", "--long", "--output=o.csv")
+    lists = pd.read_csv("o.csv").groupby("user_id")["item_id"].agg(set)
+    assert lists.to_dict() == {"3": {0, 1, 2, 6, 7, 8}, "nobody": set(range(9))}
+    found = run("hotels", "popular", "--workdir=w", "--where=id=4|99", "--json").out
+    assert [hotel["item_id"] for hotel in json.loads(found)["results"]] == ["4"]
+    run("hotels", "export", "--workdir=w", "--retrieval", "--events=e.csv", "--output=q.csv")
+    assert pd.read_csv("q.csv").shape == (30, 2 + 65)
