@@ -110,7 +110,9 @@ def read_catalog(
     expected = [*given_ids, *_ID, *(name for names in spellings.values() for name in names)]
     table = read_table(source, Wanted(expected, ["*"], is_main=False), conventions)
     roles = {"item": find_ids(table, given_ids, event_ids)}
-    roles |= {role: name for role, names in spellings.items() if (name := table.find(names))}
+    for role, usual in spellings.items():
+        if name := table.find([header for header in usual if header not in conventions.ignored]):
+            roles[role] = name
 
     known = conventions.vocabularies
     ids = id_column(table, roles["item"], known.get("item"), required=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ from jaxtrip.data.read_report import ReadReport
 from jaxtrip.data.roles import gaps
 from jaxtrip.data.roles.events import EventRoles, hotels_keep_to_markets
 from jaxtrip.data.roles.likings import liking_columns, read_likings
+from jaxtrip.data.rules.candidates import Candidates, is_table
 from jaxtrip.data.schema import SPELLINGS, EventColumns, named_columns
 
 _GAP, _PRICES = "30min", "prices"
@@ -215,7 +217,7 @@ def _order(
     return ordering.order_rows(keys, break_ties)
 
 
-def read_candidates(events: Events, source: Source | None) -> Shown:
+def read_candidates(events: Events, source: Candidates | None) -> Shown:
     """A list for each session, which takes the place of its row: a table's, or the latest shown."""
     if source is None:
         shown, latest = events.shown, np.full(len(events.starts), -1)
@@ -228,28 +230,41 @@ def read_candidates(events: Events, source: Source | None) -> Shown:
         sessions, items = events.session_of_row[shown.rows[kept]], shown.items[kept]
         prices = shown.prices[kept]
     else:
-        # Under the names that the results have, or under those of the events.
-        owners, hotels = (events.id_header, events.id_column), ("item_id", events.columns["item"])
-        users = ("user_id", events.columns.get("user", ""))
-        table = read_table(source, Wanted([*owners, *hotels], [*users, "price"], is_main=False))
-        owner, hotel = table.find(owners) or owners[0], table.find(hotels) or hotels[0]
-        table.require((owner, hotel))
-        known = events.table.conventions.vocabularies.get("item")
-        ids, items = (
-            id_column(table, owner, required=True),
-            id_column(table, hotel, known, required=True),
-        )
-        sessions = events.session_ids.get_indexer(pd.Index(ids, dtype=TEXT))
-        if (sessions < 0).any() and (user := table.find(users)):  # An id that users share.
-            of_user = id_column(table, user).astype(TEXT) + "/" + ids.astype(TEXT)
-            sessions = np.where(
-                sessions < 0, events.session_ids.get_indexer(pd.Index(of_user)), sessions
-            )
-        table.refuse(sessions < 0, owner, "has no events: give it one, if only a search")
-        prices = np.full(len(items), np.nan)
-        if table.find(["price"]):
-            prices = number_column(table, "price").to_numpy()
+        sessions, items, prices = _given_candidates(events, source)
     rows = np.flatnonzero(~pd.MultiIndex.from_arrays([sessions, items]).duplicated())
     rows = rows[np.argsort(sessions[rows], kind="stable")]
     _, positions = ragged_indices(np.bincount(sessions[rows]))
     return Shown(sessions[rows], positions, items.iloc[rows], prices[rows])
+
+
+def _given_candidates(events: Events, given: Any) -> tuple[np.ndarray, pd.Series, np.ndarray]:
+    """Each one's session, hotel and price. With only hotels and prices, all sessions get them."""
+    # Under the names that the results have, or under those of the events.
+    owners, hotels = (events.id_header, events.id_column), ("item_id", events.columns["item"])
+    users, known = (
+        ("user_id", events.columns.get("user", "")),
+        events.table.conventions.vocabularies,
+    )
+    source = given if is_table(given) else pd.DataFrame({"item_id": pd.Series(given, dtype=object)})
+    table = read_table(source, Wanted([*owners, *hotels], [*users, "price"], is_main=False))
+    owner, hotel = table.find(owners) or owners[0], table.find(hotels) or hotels[0]
+    is_for_all = set(table.headers) <= {hotel, "price"}
+    table.require([hotel] if is_for_all else [owner, hotel])
+    items, prices = (
+        id_column(table, hotel, known.get("item"), required=True),
+        np.full(len(table.frame), np.nan),
+    )
+    if table.find(["price"]):
+        prices = number_column(table, "price").to_numpy()
+    if is_for_all:
+        sessions, rows = ragged_indices(np.full(len(events.starts), len(items)))
+        return sessions, items.iloc[rows], prices[rows]
+    ids = id_column(table, owner, required=True)
+    sessions = events.session_ids.get_indexer(pd.Index(ids, dtype=TEXT))
+    if (sessions < 0).any() and (user := table.find(users)):  # An id that users share.
+        of_user = id_column(table, user).astype(TEXT) + "/" + ids.astype(TEXT)
+        sessions = np.where(
+            sessions < 0, events.session_ids.get_indexer(pd.Index(of_user)), sessions
+        )
+    table.refuse(sessions < 0, owner, "has no events: give it one, if only a search")
+    return sessions, items, prices

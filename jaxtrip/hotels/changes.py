@@ -23,6 +23,7 @@ from jaxtrip.hotels.workdir import FittedRun
 def with_added(fitted: FittedRun, source: Source) -> FittedRun:
     """`HotelRecommender.with_hotels`"""
     given = fitted.reader.catalog(source)
+    log.info("%s", given.reading)
     # The events may put a hotel in another market than its row does. Only a new one is a move.
     markets = given.frame["market"]
     is_same = markets.eq(fitted.catalog.frame["market"].reindex(markets.index)).fillna(False)
@@ -66,7 +67,8 @@ def _with_rows(fitted: FittedRun, given: Catalog) -> FittedRun:
     moved = (inventory.facts["market"].fillna("") != old.facts["market"].fillna("")).sum()
     report_count(np.count_nonzero(rows != UNKNOWN), "%s of the hotels are known, and are updated")
     report_count(moved, "%s hotels move to another market")
-    report_count(is_back.sum(), "%s withdrawn hotels are offered again")
+    if (again := given.frame.index[is_back]).size:
+        log.info(f"{len(again):,} withdrawn hotels are offered again: {', '.join(again[:10]):.300}")
     model = with_new_hotels(dataclasses.replace(fitted.model, inventory=inventory), whole)
     return dataclasses.replace(fitted, model=model, catalog=catalog)
 

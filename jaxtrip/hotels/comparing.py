@@ -79,7 +79,7 @@ def compare(
     split = _Split(events, catalog, columns or EventColumns(), moment)
     ranks, seconds, skipped = dict[str, np.ndarray](), dict[str, float](), dict[str, str]()
     for config in configs:
-        log.info("fitting %s", config.name)
+        log.info("trying %s", config.name)
         try:
             with warnings_only():
                 started = time.perf_counter()

@@ -82,6 +82,9 @@ def fit_run(
     warn_if_gpu_unused()
     model, has_catalog = _fit_model(config, inputs), len(inputs.catalog.frame) > 0
     ranker: Ranker | None = None
+    listed = inputs.catalog.frame["market"].reindex(inputs.inventory.hotels.values)
+    differs = listed.notna() & (listed != inputs.inventory.facts["market"].array[1:]).fillna(False)
+    report_count(differs.sum(), "%s hotels keep their events' market, and not the catalogue's")
 
     def refit(part: Events) -> HotelModel:
         return _fit_model(config, inputs.with_events(part), is_quiet=True)

@@ -97,7 +97,7 @@ def fit(
     if earlier:
         config = _config_after(earlier, config, method, path)
         reader = dataclasses.replace(earlier.reader, config=config, columns=reader.columns)
-        if catalog is None and len(earlier.catalog.frame):
+        if catalog is None and earlier.training_reader.of_catalog.roles and earlier.catalog.headers:
             log.info("no catalogue was given, so that of init_from is used")
             catalog = as_table(earlier.catalog)
     elif stored:
@@ -206,7 +206,7 @@ def _opened(model: PathLike | HotelRecommender) -> HotelRecommender:
 
 
 def _columns_after(earlier: FittedRun, given: EventColumns | None) -> EventColumns:
-    changed = differences(vars(EventColumns()), vars(given or EventColumns()))
+    changed = differences(*map(dataclasses.asdict, (EventColumns(), given or EventColumns())))
     named = {name: getattr(given, name) for name in changed}
     return dataclasses.replace(earlier.training_reader.columns, **named)
 
@@ -220,7 +220,7 @@ def _config_after(earlier: FittedRun, config: Method, given: object, path: Path 
         raise JaxtripError(f"init_from is for the methods that learn from clicks, not {old.name}")
     if config.name != old.name:
         raise JaxtripError(f"init_from is a model of {old.name}, not of {config.name}")
-    config = old if isinstance(given, str) else with_chosen(config, vars(old))
+    config = old if isinstance(given, str) else with_chosen(config, dataclasses.asdict(old))
     for name in ("width", "amenity_width", "geo_width"):
         if (width := getattr(old, name, None)) != getattr(config, name, None):
             raise JaxtripError(f"{name} must be that of init_from, {width}")

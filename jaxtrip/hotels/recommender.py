@@ -138,7 +138,7 @@ class HotelRecommender:
     def rank(
         self,
         events: Source,
-        candidates: Source | None = None,
+        candidates: Candidates | None = None,
         *,
         where: _Texts = (),
         columns: _Texts = (),
@@ -147,8 +147,8 @@ class HotelRecommender:
 
         Args:
             events: A frame or file of the sessions so far, with their clicks and skips.
-            candidates: A table of session_id and item_id, in the order that they would be shown.
-                By default, each session's latest list shown.
+            candidates: A table of session_id and item_id, in the order that they would be shown,
+                or one list of ids for all. By default, each session's latest list shown.
             where: As for `recommend`. A candidate that fails, or is withdrawn, is left out.
             columns: As for `recommend`.
 

@@ -72,7 +72,12 @@ class FittedRun:
         known = {name: Vocabulary.of(sorted(set(names))) for name, names in values.items()}
         known |= {"item": inventory.hotels, "market": inventory.markets}
         named = [*self.model.embedding.state.known_values()]
-        return dataclasses.replace(self.training_reader, further_columns=named).knowing(known)
+        # A column that had no role must not take one in a table that lacks the role's own.
+        reader = self.training_reader
+        of_catalog = dataclasses.replace(reader.of_catalog, ignored=(*self.catalog.others.columns,))
+        return dataclasses.replace(reader, further_columns=named, of_catalog=of_catalog).knowing(
+            known
+        )
 
     @property
     def curve(self) -> pd.DataFrame:

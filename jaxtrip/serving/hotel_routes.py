@@ -41,9 +41,13 @@ class HotelRules(limits.Body):
         return {name: getattr(self, name) for name in HotelRules.model_fields}
 
 
-class _Listing(HotelRules, extra="ignore"):
+class _Listing(HotelRules):
     k: limits.QueryK = DEFAULT_K
     candidates: list[str] | None = Field(None, max_length=limits.CANDIDATES)  # type: ignore[assignment]
+
+    def unknown_to(self, model: HotelRecommender) -> list[str]:
+        ids = self.candidates or []
+        return list(itertools.compress(ids, ~model.knows(ids)))
 
 
 class _Similar(_Listing):
@@ -133,8 +137,9 @@ def router(
         try:
             found = model.similar(hotel, query.k, query.everywhere, **rules)
         except JaxtripError:  # A fault in the rules is raised again here.
-            return reply(model.popular(k=query.k, **rules).assign(basis="popular"), [hotel])
-        return reply(found.assign(basis="model"))
+            found = model.popular(k=query.k, **rules)
+            return reply(found.assign(basis="popular"), [hotel, *query.unknown_to(model)])
+        return reply(found.assign(basis="model"), query.unknown_to(model))
 
     @routes.get("/popular")
     def popular(query: Annotated[_Popular, Query()]) -> Results:
@@ -142,7 +147,7 @@ def router(
         model = model_of("clicks")
         covered = filter(None, map(model.fitted.model.inventory.find_market, query.market))
         for name in covered if query.market else [None]:
-            return reply(model.popular(name, query.k, **query.rules()))
+            return reply(model.popular(name, query.k, **query.rules()), query.unknown_to(model))
         return Results(results=[], unknown=query.market)
 
     @routes.get("/recommend")
@@ -153,7 +158,7 @@ def router(
                 users=[query.user], k=query.k, everywhere=query.everywhere, **query.rules()
             )
         is_unknown = found.attrs["unknown"].keys() - {"candidates"}
-        return reply(found, [query.user] if is_unknown else [])
+        return reply(found, [query.user] * bool(is_unknown) + query.unknown_to(model_of("clicks")))
 
     @routes.post("/query_vector")
     def query_vector(session: Session) -> QueryVector:
@@ -200,8 +205,8 @@ def router(
         with _blaming("concept"):
             found = model.search(query.concept, market, query.k, **query.rules())
         concepts, notes = found.attrs["concepts"], found.attrs["notes"]
-        results = reply(found).results
-        return SearchResults(results=results, unknown=[], concepts=concepts, notes=notes)
+        results, unknown = reply(found).results, query.unknown_to(model)
+        return SearchResults(results=results, unknown=unknown, concepts=concepts, notes=notes)
 
     @routes.get("/complete")
     def complete(

@@ -66,6 +66,6 @@ def test_a_fit_tells_the_roles_of_events_and_catalogue(run, tmp_path):
     given = ["--events=log.dat", "--separator=::", "--header=session,hotel,rating,step"]
     said = run("hotels", "fit", *given, "--catalog=hotels.csv", "--method=als", "--width=2")
     assert "session: session; order: step; item: hotel\nnot used: rating" in said.err
-    assert "hotels.csv: item: id; price: price\nnot used: name" in said.err
+    assert "hotels.csv: item: id; price: price; only to filter and show: name" in said.err
     run(*shlex.split(said.out.splitlines()[-1])[1:])
     assert len(pd.read_csv("recommendations.csv")) == 2

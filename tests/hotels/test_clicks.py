@@ -167,8 +167,5 @@ def test_an_added_hotel_gets_a_market_and_can_be_corrected_but_not_blanked(fitte
     model = model.with_hotels(new)
     moved = model.with_hotels(pd.DataFrame({"item_id": ["new", "1"], "market": "Market 2"}))
     for grown, expected in ((model, "Market 1"), (moved, "Market 2")):
-        assert grown.hotels().set_index("item_id")["market"][["new", "1"]].tolist() == [
-            expected,
-            "Market 1",
-        ]
+        assert set(grown.hotels().set_index("item_id")["market"][["new", "1"]]) == {expected}
     pd.testing.assert_frame_equal(moved.vectors(), model.vectors())

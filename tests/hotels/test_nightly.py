@@ -39,10 +39,20 @@ def test_corrections_additions_and_removals_apply_and_last(tmp_path):
     assert on_offer(fit("1")) == expected
     assert on_offer(fit("2", init_from=tmp_path / "1")) == expected
     assert on_offer(fit("3", None, init_from=tmp_path / "2")) == expected
-    newer = CATALOG.assign(price=[100, 100, 7, 100])[:3]
-    del expected["d"]
-    assert on_offer(fit("4", newer, init_from=tmp_path / "3")) == expected | {"c": "X 7 sea"}
+    hotels.add(tmp_path / "3", pd.DataFrame({"id": ["d"], "price": 1}))
+    newer = CATALOG.assign(price=[100, 9, 7, 100])[:3]
+    expected = {"b": "Y 9 sea", "c": "X 7 sea", "new": "X 100 sea"}
+    assert on_offer(fit("4", newer, init_from=tmp_path / "3")) == expected
     assert "a" in on_offer(hotels.add(tmp_path / "4", pd.DataFrame({"id": ["a"]})))
+
+
+def test_a_few_rows_are_no_catalogue_and_a_header_keeps_its_meaning():
+    model = hotels.fit(LOG, QUICK).with_hotels(pd.DataFrame({"id": ["a", "new"], "price": 5}))
+    assert len(hotels.fit(LOG, init_from=model).popular()) == 5
+    model = hotels.fit(LOG, QUICK, catalog=CATALOG.assign(room_type="room", property_type="inn"))
+    model = model.with_hotels(pd.DataFrame({"id": ["a"], "property_type": "tent"}))
+    found = model.popular(k=1, columns=["room_type", "property_type"])
+    assert found.iloc[0, -2:].tolist() == ["room", "tent"]
 
 
 def test_adding_the_same_catalogue_moves_no_hotel_from_its_events_market():

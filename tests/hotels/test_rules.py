@@ -75,6 +75,13 @@ def test_each_session_may_have_its_own_candidates(inns):
     assert found["item_id"].fillna("").tolist() == ["b", "d", ""]
 
 
+def test_one_list_is_ranked_for_all_and_its_own_prices_count(fitted):
+    model, events = fitted("best")[0], sessions({0: [5], 1: [6]})
+    assert len(model.rank(events, [1, 2, 3])) == 6
+    priced = pd.DataFrame({"item_id": [1, 2], "price": [1, 9999]})
+    assert ids(model.rank(events, priced, where="price<2")) == [1, 1]
+
+
 def test_every_hotel_has_a_full_carousel_and_each_entry_its_basis(inns):
     found = inns.similar_all(k=4)
     lists = found.groupby("hotel_id").agg({"item_id": "".join, "basis": list})

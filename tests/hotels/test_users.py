@@ -25,6 +25,8 @@ def stays():
 def test_a_user_gets_one_list_without_their_history(stays, method, tmp_path):
     hotels.fit(stays, hotels.ALS(width=4) if method == "als" else "bpr", workdir=tmp_path)
     model, had = hotels.load(tmp_path), set(stays.query("user_id == 'u1'")["item_id"])
+    with_stranger = pd.concat([stays[:10], stays[:1].assign(user_id=None)])
+    assert set(model.recommend(with_stranger, by_user=True)["user_id"]) == {"u0", "u1"}
     for given in ({"events": stays}, {"events": stays[9:10]}, {"users": ["u1", "u2"]}):
         found = model.recommend(k=5, by_user=True, **given).query("user_id == 'u1'")
         assert set(found["item_id"].astype(int)) == set(range(10, 20)) - had

@@ -1,5 +1,6 @@
 """Fits hotel vectors by one of the methods."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,7 +51,7 @@ def run(values: flags.FlagValues) -> None:
     earlier = hotels.load(values.init_from) if values.init_from else None
     method = values.method or (earlier.config.name if earlier else default_method(values.workdir))
     if earlier and earlier.config.name == method:
-        settings = vars(earlier.config) | settings
+        settings = dataclasses.asdict(earlier.config) | settings
     config, is_demo = method_named(method, **settings), values.events is None
     workdir = values.workdir or Path("runs", f"{'demo' if is_demo else 'hotels'}-{config.name}")
     if is_demo and (values.catalog or earlier):

@@ -10,6 +10,8 @@ from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.progress import report_count
 
 NEVER = "none"
+STRANGER = "anonymous/"
+"""How the made-up ids of users without one begin."""
 _UNITS = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -50,7 +52,7 @@ def with_strangers(users: pd.Series, keys: pd.DataFrame) -> pd.Series:
     message = "%s rows have no user (empty, NULL, NA or -1), and count as strangers'"
     report_count(is_anonymous.sum(), message)
     numbers = keys[is_anonymous].groupby(list(keys), observed=True, dropna=False).ngroup()
-    names = users.astype(TEXT).mask(is_anonymous, "anonymous/" + numbers.astype(TEXT))
+    names = users.astype(TEXT).mask(is_anonymous, STRANGER + numbers.astype(TEXT))
     return names.astype("category")
 
 

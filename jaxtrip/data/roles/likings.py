@@ -64,6 +64,6 @@ def read_likings(
 
 def _fair_rating(ratings: pd.Series, column: str) -> float:
     for top, fair in _FAIR_BY_SCALE.items():
-        if ratings.max() <= top:
+        if ratings.quantile(0.99, "lower") <= top:  # A stray rating does not change the scale.
             return fair
     raise JaxtripError(f"{column} has no ratings out of 1, 5, 10 or 100: give --min_rating")

@@ -37,8 +37,7 @@ class CandidateLists(NamedTuple):
 
 def read_ids(ids: object, known: Vocabulary, field: str) -> list[str]:
     """A plain list of ids, spelled as the model spells them."""
-    is_table = isinstance(ids, str | bytes | Mapping | pd.DataFrame)
-    if is_table or not isinstance(ids, Collection):
+    if isinstance(ids, str | bytes | Mapping | pd.DataFrame) or not isinstance(ids, Collection):
         raise FieldError(field, f"must be a list of ids, not {type(ids).__name__}")
 
     def read(cell: object) -> str | None:
@@ -54,7 +53,7 @@ def read_one_list(
     given: Candidates, headers: Sequence[str], known: Vocabulary, field: str = "candidates"
 ) -> list[str]:
     """The ids of a list or a table, where there are no sessions to have lists of their own."""
-    if not _is_table(given):
+    if not is_table(given):
         return read_ids(given, known, field)
     if field == "candidates":
         return read_candidates(given, headers[0], known, {}).ids.dropna().tolist()
@@ -81,7 +80,7 @@ def read_candidates(
         lists = {key: read_ids(ids, known, "candidates") for key, ids in given.items()}
         pairs = [(key, id) for key, ids in lists.items() for id in ids or [""]]
         given = pd.DataFrame(pairs, columns=[next(iter(sessions)), item_column], dtype=object)
-    elif not _is_table(given):
+    elif not is_table(given):
         return CandidateLists(pd.Series(read_ids(given, known, "candidates"), dtype=object))
     table = _read(given, [item_column, *_ITEMS, *_LISTS, *sessions])  # type: ignore[arg-type]
     key = table.find(list(sessions))
@@ -108,7 +107,8 @@ def read_candidates(
     return CandidateLists(ids, _by_session(table, key, owners, known.encode(ids), sessions[key]))
 
 
-def _is_table(given: object) -> bool:
+def is_table(given: object) -> bool:
+    """Or else it should be ids."""
     is_arrow = hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
     return is_arrow or isinstance(given, str | os.PathLike | pd.DataFrame)
 

@@ -40,11 +40,14 @@ class Facts:
         self.passing = functools.lru_cache(_CACHED_CONDITIONS)(self._passing)
         self._spellings = functools.cache(self._spellings_of)
 
+    def column_of(self, condition: str) -> str:
+        """The one that it names."""
+        return list(self.columns)[find_name(_parse(condition)[0], list(self.columns), "column")]
+
     def _passing(self, condition: str) -> np.ndarray:
         """Whether each item meets the condition. One whose value is missing never does."""
         try:
-            name, sign, value = _parse(condition)
-            name = list(self.columns)[find_name(name, list(self.columns), "column")]
+            name, (_, sign, value) = self.column_of(condition), _parse(condition)
             column = self.columns[name]
             if sign in _ORDERINGS:
                 return _ORDERINGS[sign](_numbers_of(name, column), _number(name, value))

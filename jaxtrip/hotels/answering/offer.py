@@ -74,6 +74,18 @@ class Offer:
         mask = rules.mask(facts, self._inventory.statuses == Status.OFFERED, listed)
         return Permitted(mask, listed if isinstance(listed, Runs) else None, unknown)
 
+    def permits(self, rules: Rules, hotels: np.ndarray, prices: np.ndarray) -> np.ndarray:
+        """For each of some candidates. A price that is given counts in place of the catalogue's."""
+        is_kept = self._inventory.statuses[hotels] == Status.OFFERED
+        for condition in rules.where:
+            if self.facts.column_of(condition) == "price":
+                listed = self.facts.columns["price"].to_numpy()[hotels]
+                live = pd.Series(np.where(np.isnan(prices), listed, prices))
+                is_kept &= Facts({"price": live}).passing(condition)
+            else:
+                is_kept &= self.facts.passing(condition)[hotels]
+        return is_kept
+
     def names_of(self, columns: str | Sequence[str]) -> list[str]:
         """As the `facts` spell them."""
         wanted = [columns] if isinstance(columns, str) else list(columns)

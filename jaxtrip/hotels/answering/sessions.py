@@ -22,6 +22,7 @@ from jaxtrip.data.event_logs import read_candidates
 from jaxtrip.data.events import Events
 from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
+from jaxtrip.data.roles.gaps import STRANGER
 from jaxtrip.data.rules.allowed import Rules
 from jaxtrip.data.rules.candidates import Candidates, read_one_list
 from jaxtrip.data.schema import SPELLINGS
@@ -56,13 +57,11 @@ class Asked(NamedTuple):
 def of_events(fitted: FittedRun, source: Source, users: KnownUsers | None) -> Asked:
     """Each session of a table or, given the model's `users`, each user's whole history."""
     events, unknown = read_sessions(fitted, source, by_user=users is not None)
+    if users is not None:
+        events = _of_named_users(events)
     sessions, ids = fitted.model.sessions(events), _session_ids(events, source)
     header, item = events.id_header, events.columns["item"]
     if users is not None:
-        if "user" not in events.frame:
-            raise JaxtripError(
-                "by_user needs a column of users: name it with --user_column at the fit"
-            )
         header, sessions = "user_id", users.completing(sessions, events.session_ids.to_series())
     keys = dict.fromkeys([header, events.id_column], events.session_ids.to_series())
     if "user" in events.frame:
@@ -70,6 +69,16 @@ def of_events(fitted: FittedRun, source: Source, users: KnownUsers | None) -> As
     return Asked(
         sessions, ids.rename(header), keys, unknown, item, lambda i: as_in_frame(i, source, item)
     )
+
+
+def _of_named_users(events: Events) -> Events:
+    if "user" not in events.frame:
+        raise JaxtripError("by_user needs a column of users: name it with --user_column at the fit")
+    is_stranger = events.session_ids.str.startswith(STRANGER)[events.session_of_row]
+    if is_stranger.all():
+        raise JaxtripError("by_user needs users, and no row names one")
+    report_count(is_stranger.sum(), "%s rows have no user, and get no list")
+    return events.select(~is_stranger) if is_stranger.any() else events
 
 
 def of_users(fitted: FittedRun, given: Candidates, users: KnownUsers) -> Asked:
@@ -140,7 +149,11 @@ def recommendations(
 
 
 def ranked_candidates(
-    fitted: FittedRun, offer: Offer, source: Source, candidate_source: Source | None, rules: Rules
+    fitted: FittedRun,
+    offer: Offer,
+    source: Source,
+    candidate_source: Candidates | None,
+    rules: Rules,
 ) -> pd.DataFrame:
     """The result of `HotelRecommender.rank`."""
     model, (events, unknown) = fitted.model, read_sessions(fitted, source)
@@ -153,13 +166,15 @@ def ranked_candidates(
     candidates = HotelCandidates(lists, model.inventory.hotels.encode(items))
     features = candidate_features(model, events, candidates)
     if fitted.ranker is None:
-        report_count(np.isfinite(lists.prices).sum(), "%s prices are not used: there is no ranker")
+        report_count(
+            np.isfinite(lists.prices).sum(), "%s prices do not change the order: no ranker"
+        )
         scores = scores_without_ranker(model, candidates, features)
     else:
         scores = fitted.ranker.scores(model, events, candidates, features)
     is_known = candidates.hotels != UNKNOWN
     is_scored = is_known | ranks_unknown
-    is_kept = offer.permitted(rules).hotels[candidates.hotels]
+    is_kept = offer.permits(rules, candidates.hotels, lists.prices)
     report_count((~is_kept).sum(), "%s candidates are withdrawn or fail a rule, and are left out")
     ranks = np.zeros(len(scores), int)
     ordered_by = np.where(is_scored, scores, -np.inf)[is_kept]
@@ -204,7 +219,7 @@ def _bases(profiles: np.ndarray, markets: np.ndarray) -> np.ndarray:
     is_nowhere = markets == NOWHERE
     bases = np.select([is_nowhere, profiles.any(axis=1)], ["unknown_market", "model"], "popular")
     popular_count = (bases == "popular").sum()
-    report_count(popular_count, "%s sessions get their market's popular hotels")
+    report_count(popular_count, "%s lists are only of popular hotels")
     report_count(is_nowhere.sum(), "%s sessions are in an unknown market, and get no hotel")
     return bases
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.numerics.metrics import MISS
+from jaxtrip.core.numerics.metrics import MISS, summarise
 from jaxtrip.core.numerics.paired import Difference, differences
 from jaxtrip.core.score_tables import Json, as_html, format_left_out
 
@@ -61,7 +61,10 @@ class MethodComparison:
     def verdict(self) -> str:
         """Whether the best method beats the best baseline, in a sentence."""
         method, baseline = self.best_method, self.best_baseline
-        low, high = self._differences(method, baseline)["accuracy"].interval or (0, 0)
+        interval = self._differences(method, baseline)["accuracy"].interval
+        if interval is None:
+            return "There are too few targets to choose a method."
+        low, high = interval
         outcome = "beats" if low > 0 else "loses to" if high < 0 else "cannot be told from"
         return f"The best method, --method={method}, {outcome} the best baseline, {baseline}."
 
@@ -118,7 +121,8 @@ class MethodComparison:
         return np.where(self.ranks[name] <= self.k, self.ranks[name], MISS)
 
     def _in_order(self) -> list[str]:
-        return sorted(self.ranks, key=lambda name: -np.count_nonzero(self._within_k(name)))
+        scores = {name: summarise(self._within_k(name)) for name in self.ranks}
+        return sorted(scores, key=lambda name: (-scores[name].accuracy, -scores[name].mrr))
 
     def _differences(self, name: str, baseline: str) -> dict[str, Difference]:
         ranks = self._within_k(baseline), self._within_k(name)

@@ -10,8 +10,10 @@ from scipy.sparse import csr_array, diags_array
 
 from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.errors import JaxtripError
-from jaxtrip.core.numerics.hashing import hash_rows
+from jaxtrip.core.progress import report_count
 from jaxtrip.data.catalog import Catalog
+
+_REPLACED = "replaced."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -19,8 +21,8 @@ class Changes:
     """What `add` and `remove` have done."""
 
     added: Catalog = dataclasses.field(default_factory=Catalog.empty)
-    replaced: Mapping[str, int] = dataclasses.field(default_factory=dict)
-    """For each of those hotels, a hash of its row in the fit's catalogue."""
+    replaced: Catalog = dataclasses.field(default_factory=Catalog.empty)
+    """The rows that the fit's catalogue had of those hotels."""
     removed: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
@@ -29,25 +31,39 @@ class Changes:
     def with_added(self, given: Catalog, current: Catalog) -> "Changes":
         """A hotel that is added is no longer removed."""
         ids = given.frame.index
-        replaced = {**_row_hashes(current.of(ids)), **self.replaced}
+        as_fitted = ids.difference(self.added.frame.index).intersection(current.frame.index)
         removed = tuple(hotel for hotel in self.removed if hotel not in ids)
-        return Changes(merged(self.added, given), replaced, removed)
+        return Changes(
+            merged(self.added, given), merged(self.replaced, current.of(as_fitted)), removed
+        )
 
     def after(self, catalog: Catalog) -> "Changes":
-        """Without the additions whose rows a newer catalogue has changed itself."""
-        ids = self.added.frame.index
-        now = _row_hashes(catalog.of(ids.intersection(catalog.frame.index)))
-        kept = {id: old for id, old in self.replaced.items() if now.get(id, old) == old}
-        return Changes(self.added.of(ids[ids.isin(list(kept))]), kept, self.removed)
+        """Without the cells that a newer catalogue has changed, or the hotels that have left it."""
+        ids, listed = self.added.frame.index, catalog.frame.index
+        ids = ids[ids.isin(listed) | ~ids.isin(self.replaced.frame.index)]
+        added, old, now = (part.of(ids) for part in (self.added, self.replaced, catalog))
+        frame = added.frame.mask(_is_new(old.frame, now.frame, added.frame))
+        others = added.others.mask(_is_new(old.others, now.others, added.others))
+        before, after = (entries(part.amenities, part.amenity_names) for part in (old, now))
+        is_kept = np.array([not b or {*a} == {*b} for a, b in zip(before, after, strict=True)], "f")
+        amenities = csr_array(added.amenities * is_kept[:, None])
+        amenities.eliminate_zeros()
+        dropped = sum(t.count().sum() for t in (added.frame, added.others))
+        dropped -= sum(t.count().sum() for t in (frame, others))
+        report_count(dropped, "%s corrected cells give way to the catalogue's newer ones")
+        added = dataclasses.replace(added, frame=frame, others=others, amenities=amenities)
+        return Changes(added, catalog.of(ids[ids.isin(listed)]), self.removed)
 
     def to_stored(self) -> dict[str, Any]:
         """Arrays and JSON values."""
-        return to_stored(self.added) | {"replaced": self.replaced, "removed": self.removed}
+        replaced = {_REPLACED + key: value for key, value in to_stored(self.replaced).items()}
+        return to_stored(self.added) | replaced | {"removed": self.removed}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Changes":
         """The inverse of `to_stored`."""
-        return cls(from_stored(stored), stored["replaced"], tuple(stored["removed"]))
+        replaced = {k.removeprefix(_REPLACED): v for k, v in stored.items() if _REPLACED in k}
+        return cls(from_stored(stored), from_stored(replaced), tuple(stored["removed"]))
 
 
 def merged(old: Catalog, new: Catalog) -> Catalog:
@@ -140,7 +156,6 @@ def _overlaid(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, old.index)
 
 
-def _row_hashes(catalog: Catalog) -> dict[str, int]:
-    table = catalog.frame.join(catalog.others.add_prefix("other "))
-    hashes = hash_rows(table.assign(amenities=catalog.amenities.sum(axis=1)))
-    return dict(zip(table.index, hashes.tolist(), strict=True))
+def _is_new(old: pd.DataFrame, now: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+    old, now = (table.reindex(columns=like.columns).astype(object) for table in (old, now))
+    return now.notna() & (old.where(old.notna(), None) != now.where(now.notna(), None))

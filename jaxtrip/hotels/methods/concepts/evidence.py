@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 from jaxtrip.hotels.methods.concepts.fit import ConceptsState
 from jaxtrip.hotels.model.embedding import Embedding
 
-_COMPLAINT_WEIGHT, _PRIOR_MENTIONS, _TOWER_WEIGHT, _ODDS_WEIGHT = 2, 10, 0.5, 0.25
+_COMPLAINT_WEIGHT, _PRIOR_MENTIONS, _TOWER_WEIGHT, _ODDS_WEIGHT = 2, 10, 0.5, 0.5
 """Chosen on half of TripAdvisor's hotels."""
 
 
