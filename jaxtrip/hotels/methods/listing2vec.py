@@ -42,6 +42,11 @@ def train_on_clicks(
     earlier_inputs: np.ndarray | None = None,
 ) -> SkipGramResult:
     """Runs skip-gram over the `click_pairs`. Hotel2Vec passes its network and click vectors."""
+    if "user" in inputs.events.frame and np.diff(inputs.inventory.sessions.indptr).max() < 2:
+        raise JaxtripError(
+            "no session has two different items. --method=als and bpr learn from each user's "
+            "whole history, and without a column of sessions so does any method with --gap=none"
+        )
     return train_skipgram(
         click_pairs(config, inputs),
         inputs.inventory.market_of,
