@@ -42,6 +42,9 @@ def make(folder):
         model = jaxtrip.hotels.fit(
             tables["train"], config, catalog=tables.get("catalog"), workdir=workdir
         )
+        if method == "best":
+            jaxtrip.hotels.add(workdir, pd.DataFrame({"item_id": [1], "price": [5]}))
+            model = jaxtrip.hotels.remove(workdir, [2])
         keep(workdir, tables["test"][:60], model.recommend(tables["test"][:60]))
 
 

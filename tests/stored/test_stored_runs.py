@@ -36,6 +36,9 @@ def test_it_opens_and_answers_as_it_did(each_format, name):
     pd.testing.assert_frame_equal(model.recommend(given), expected, rtol=1e-3, check_dtype=False)
     if name in TRIPS:
         assert model.out_of_fold().scores["model"].targets > 15
+    elif name == "hotels-best":
+        assert model.popular(where="price=5")["item_id"].tolist() == ["1"]
+        assert model.fitted.changes.removed == ("2",)
 
 
 @pytest.mark.parametrize("name", ["paper", "best"])
