@@ -75,6 +75,7 @@ class SwappableApp:
         try:
             app = self._paths.load(self._metrics)
             _require_fit_to_follow(self._app, app)
+            _require_rule_columns(self._app, app)
         except Exception as error:
             self._metrics.swaps.labels("refused").inc()
             self._app.state.swap_error = message = str(error) or type(error).__name__
@@ -105,10 +106,13 @@ class SwappableApp:
             gc.freeze()
 
 
-def _require_fit_to_follow(old: FastAPI, new: FastAPI) -> None:
+def _require_rule_columns(old: FastAPI, new: FastAPI) -> None:
     if lost := old.state.rule_columns - new.state.rule_columns:
         names = ", ".join(sorted(f"{name} of {kind}" for kind, name in lost))
         raise JaxtripError(f"rules may name {names}, which is lost: restart the server for it")
+
+
+def _require_fit_to_follow(old: FastAPI, new: FastAPI) -> None:
     before, after = old.state.trips, new.state.trips
     if after is None:
         return

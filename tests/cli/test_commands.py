@@ -86,7 +86,7 @@ def test_init_from_inherits_settings_and_flags_override_them(run, world, one_fol
         ("predict --data=a --output=b", 2, "--workdir"),
         ("predict --workdir=. --data=a --output=b", 1, "is not a workdir"),
         ("hotels fly", 1, "no command 'hotels fly'"),
-        ("hotels fit --method=svd", 1, "method must be one of item2vec"),
+        ("hotels fit --method=svd", 1, "method must be one of best"),
         ("hotels fit --method=als --window=3", 1, "als has no setting window"),
         ("hotels fit --events=nowhere.csv", 1, "nowhere.csv does not exist"),
         ("hotels similar --workdir=nowhere --hotel=1", 1, "nowhere does not exist"),

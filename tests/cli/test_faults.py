@@ -42,7 +42,7 @@ def test_a_hotel_fit_survives_each_signal_and_ends_as_an_undisturbed_one(tmp_pat
         assert "Traceback" not in rest
     with pytest.raises(JaxtripError, match="has not finished"):
         hotels.load(workdir)
-    config = hotels.Listing2Vec(epochs=60)
+    config = hotels.Best(epochs=60)
     with lock(workdir, "fitting"), pytest.raises(JaxtripError, match="another command"):
         hotels.fit(clicks, config, workdir=workdir)
     resumed = hotels.fit(clicks, config, workdir=workdir)

@@ -168,4 +168,5 @@ def test_an_added_hotel_gets_a_market_and_can_be_corrected_but_not_blanked(fitte
     moved = model.with_hotels(pd.DataFrame({"item_id": ["new", "1"], "market": "Market 2"}))
     for grown, expected in ((model, "Market 1"), (moved, "Market 2")):
         assert set(grown.hotels().set_index("item_id")["market"][["new", "1"]]) == {expected}
-    pd.testing.assert_frame_equal(moved.vectors(), model.vectors())
+    pd.testing.assert_frame_equal(moved.vectors().drop("new"), model.vectors().drop("new"))
+    assert moved.hotels().set_index("item_id")["origin"]["new"] == "neighbours"

@@ -4,13 +4,14 @@ import pytest
 
 import jaxtrip
 from jaxtrip import Config, Recommender
-from jaxtrip.core.reranking import network as reranker
+from jaxtrip.core.reranking.network import fit
 from jaxtrip.data.stays import read_stays
 from jaxtrip.trips.config import sized_for
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inference.scoring import Scorer
 from jaxtrip.trips.inputs.dataset import EncodedStays
 from jaxtrip.trips.inputs.prefixes import open_prefixes
+from jaxtrip.trips.reranking import network as reranker
 from jaxtrip.trips.reranking.features import CandidateFeatures
 from jaxtrip.trips.workdir import Workdir
 from tests.helpers import sessions
@@ -26,7 +27,7 @@ def test_the_reranker_finds_a_planted_factor():
     uniform = jnp.where(items > 0, 1 / 8, 0)
     counted = CandidateFeatures(items, features, *np.zeros((2, count, 1), "f"))
     candidates = reranker.gather_inputs(counted, jnp.array(items), uniform, jnp.ones(9, int))
-    params = reranker.fit(candidates, answers, answers > 0)
+    params = fit(candidates, answers, answers > 0)
     listed, factor = reranker.rerank(params, counted, candidates, jnp.ones(9, int))
     np.testing.assert_allclose(listed.sum(axis=1) + 6 / 8 * factor, 1, rtol=1e-5)
     np.testing.assert_allclose(listed[0], [0.5, 1 / 14, 0], atol=0.03)

@@ -64,17 +64,17 @@ class Trainer:
         for fold in folds:
             checkpoints.quarantine_damaged(run.folder(fold))
             done, is_finished = run.epochs_done(fold), run.is_finished(fold)
+            if is_finished:
+                complete_fold(run, self._dataset, fold)
             is_spent = is_finished and is_out_of_patience(run.curve(fold), run.config.patience)
             if is_spent and done < last:
                 log.info("fold %d: out of patience at epoch %d; --patience=0 goes on", fold, done)
             elif done:
                 log.info("fold %d: resuming from epoch %d of %d", fold, done, last)
-            if is_finished:
-                complete_fold(run, self._dataset, fold)
-                if done == last or is_spent:
-                    self._ended.add(fold)
-                else:
-                    self._prepare_to_go_on(fold)
+            if is_spent or (is_finished and done == last):
+                self._ended.add(fold)
+            elif is_finished:
+                self._prepare_to_go_on(fold)
         if unfinished := [fold for fold in folds if fold not in self._ended]:
             warn_if_gpu_unused()
             validator = self._validator(len(unfinished))
