@@ -28,8 +28,8 @@ def serve():
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stderr if "serving on" in line).split()[-1]
-            assert b"planner.js" in fetch(address).read()
-            assert b"v1/next" in fetch(f"{address}/page/planner.js").read()
+            assert b"start.js" in fetch(address).read()
+            assert b"v1/next" in fetch(f"{address}/page/trips/suggestions.js").read()
             body, headers = b'{"stays": [{"city_id": 1}]}', {"Content-Type": "application/json"}
             reply = json.load(fetch(urllib.request.Request(f"{address}/v1/next", body, headers)))
             assert len(reply["recommendations"]) == 4

@@ -71,3 +71,37 @@ class WordIndex:
     def _span(self, prefix: str) -> slice:
         start = bisect.bisect_left(self._words, prefix)
         return slice(start, bisect.bisect_left(self._words, prefix + _LAST_CHARACTER))
+
+
+class NameSearch:
+    """Finds entries by the beginnings of their words. An exact name or id comes first."""
+
+    def __init__(
+        self, names: Sequence[str], ids: Sequence[str] = (), contexts: Sequence[str] = ()
+    ) -> None:
+        """The entries are in order of preference. A context, such as a country, counts least."""
+        self._names, self._ids = np.array(names, object), np.array(ids or names, object)
+        self._plain_names = np.array([*map(normalize_text, names)], object)
+        self._plain_ids = np.array([*map(normalize_text, self._ids)], object)
+        words = self._plain_names + " " + self._plain_ids
+        self._by_name = WordIndex(words.tolist())
+        self._by_context = WordIndex([*map(normalize_text, contexts)])
+
+    def __call__(self, query: str) -> np.ndarray:
+        """The indices of the entries that have every word of the query, best first."""
+        query, plain = query.strip(), normalize_text(query)
+        found = in_name = np.arange(len(self._names))
+        if not plain:  # Such as "?", which only an entry of that very name can match.
+            return found[(self._names == query) | (self._ids == query)] if query else found
+        for prefix in plain.split():
+            named = self._by_name.names_with_prefix(prefix)
+            anywhere = np.union1d(named, self._by_context.names_with_prefix(prefix))
+            found, in_name = np.intersect1d(found, anywhere), np.intersect1d(in_name, named)
+        is_name = self._plain_names[found] == plain
+        has_accents_too = is_name.copy()
+        has_accents_too[is_name] = [
+            category_key(name) == category_key(query) for name in self._names[found[is_name]]
+        ]
+        is_id, is_plain_id = self._ids[found] == query, self._plain_ids[found] == plain
+        tiers = [has_accents_too, is_id, is_name, is_plain_id, np.isin(found, in_name)]
+        return found[np.lexsort([~tier for tier in reversed(tiers)])]

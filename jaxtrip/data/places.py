@@ -22,6 +22,8 @@ from jaxtrip.data.stays import Stays
 
 NAME, REGION, LATITUDE, LONGITUDE = "name", "region", "latitude", "longitude"
 MAX_ATTRIBUTES = 8
+_LONGEST_DESCRIPTION = 40
+"""In characters, on average. A longer column is prose, and no place's state or category."""
 _REGIONS = ("region", "country", "hotel_country", "state")
 
 
@@ -101,6 +103,17 @@ def read_place_facts(source: Source, schema: Schema, known: Vocabulary) -> pd.Da
     log.info("%s", ReadReport.of(table, {"item": id_header, "only for rules": list(facts.columns)}))
     report_count((~known.values.isin(ids)).sum(), "%s known places are not listed")
     return facts.set_axis(pd.Index(ids, dtype=TEXT)).iloc[rows]
+
+
+def descriptions(facts: pd.DataFrame) -> pd.DataFrame:
+    """The columns of short text but for the name, each once, and the region first."""
+    texts = facts.select_dtypes(exclude=float).drop(columns=NAME, errors="ignore").astype(TEXT)
+    kept: dict[str, pd.Series] = {}
+    for name in sorted(texts.columns, key=lambda name: name != REGION):
+        is_short = texts[name].str.len().mean() <= _LONGEST_DESCRIPTION
+        if (is_short or name == REGION) and not any(map(texts[name].equals, kept.values())):
+            kept[name] = texts[name]
+    return pd.DataFrame(kept, facts.index)
 
 
 def _spellings(schema: Schema) -> dict[str, tuple[str, ...]]:

@@ -19,6 +19,7 @@ from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.io.options import Conventions
 from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import EventColumns
+from jaxtrip.data.synthetic.signatures import are_generated_hotels
 from jaxtrip.hotels.config import method_named
 from jaxtrip.hotels.evaluation.targets import TrainingEvents
 from jaxtrip.hotels.inference.blend import Blend
@@ -78,6 +79,12 @@ class FittedRun:
         return dataclasses.replace(reader, further_columns=named, of_catalog=of_catalog).knowing(
             known
         )
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether it was fitted to a world that jaxtrip made up."""
+        inventory = self.model.inventory
+        return are_generated_hotels(inventory.hotels.values, inventory.facts["market"][1:])
 
     @property
     def curve(self) -> pd.DataFrame:

@@ -17,8 +17,9 @@ from pydantic_core import ErrorDetails
 from jaxtrip.core.errors import FieldError, JaxtripError
 from jaxtrip.core.progress import log, phase, warnings_only
 from jaxtrip.hotels.recommender import HotelRecommender
-from jaxtrip.serving import hotel_routes, trip_routes
+from jaxtrip.serving.hotels import routes as hotel_routes
 from jaxtrip.serving.metrics import ServerMetrics, Timed
+from jaxtrip.serving.trips import routes as trip_routes
 from jaxtrip.trips.recommender import Recommender
 
 _PAGE = Path(__file__).parent / "page"
@@ -39,7 +40,7 @@ class Health(BaseModel):
     """What is being served."""
 
     status: str
-    demo: bool = Field(description="Whether the models were trained on generated data.")
+    demo: bool = Field(description="Whether any model was trained on jaxtrip's generated data.")
     item_column: str | None = Field(description="The column that a stay must have.")
     largest_k: int | None = Field(description="The longest list of next cities.")
     hotels: list[str] = Field(description="The method of each hotel model.")
@@ -53,7 +54,6 @@ def create_app(
     hotels: Sequence[HotelRecommender] = (),
     names: Mapping[str, str] | None = None,
     hotel_names: Mapping[str, str] | None = None,
-    is_demo: bool = False,
     metrics: ServerMetrics | None = None,
 ) -> FastAPI:
     """Makes the app and warms its models up, so that no request waits for a compilation.
@@ -63,7 +63,6 @@ def create_app(
         hotels: The models behind /v1/hotels.
         names: The cities' names, by id.
         hotel_names: The hotels' names, by id.
-        is_demo: Whether the page should say that the data is generated.
         metrics: Those of an earlier app, to go on counting in.
     """
     # FastAPI's docs pages load scripts from the network.
@@ -79,6 +78,9 @@ def create_app(
     for model in hotels:
         name = model.workdir.resolve().name if model.workdir else model.config.name
         served.append(ServedModel(kind="hotels", name=name, version=model.version))
+    is_demo = any(model.fitted.is_generated for model in hotels) or bool(
+        trips and trips.workdir.is_generated()
+    )
     app.state.trips, app.state.models, app.state.swap_error = trips, served, None
     facts = [("trips", trips.catalogue.facts)] if trips else []
     facts += [("hotels", model.offer.facts) for model in hotels]

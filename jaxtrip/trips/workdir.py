@@ -30,6 +30,7 @@ from jaxtrip.data.io.writing import write_table
 from jaxtrip.data.places import Places
 from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import Schema
+from jaxtrip.data.synthetic.signatures import are_generated_countries
 from jaxtrip.trips.config import FOLDS, Config, keeps_last_epoch, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import Vocabularies
@@ -188,6 +189,12 @@ class Workdir:
         text_fields = (field for field in self.features.fields if field.kind == "text")
         known = {field.columns[0]: vocabularies[field.name] for field in text_fields}
         return dataclasses.replace(self.conventions, vocabularies=known)
+
+    def is_generated(self) -> bool:
+        """Whether it was trained on bookings that jaxtrip made up."""
+        known = self.reading_conventions(self.vocabularies()).vocabularies
+        columns = (known[name] for name in ("hotel_country", "booker_country") if name in known)
+        return are_generated_countries(name for column in columns for name in column.values)
 
     def stay_table(self) -> pd.DataFrame:
         """The `Dataset.stay_table` of the training data."""

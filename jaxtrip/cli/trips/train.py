@@ -68,7 +68,7 @@ def run(values: flags.FlagValues) -> None:
     )
     if is_demo:
         log.info("No --data was given. %s", _DEMO_NOTICE)
-        demo = demo_world()
+        demo = demo_world().bookings
         model = train(demo.train, label="demo")
         data = model.workdir.path / "demo"
         demo.write(data)

@@ -12,6 +12,7 @@ import dataclasses
 import filecmp
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -107,12 +108,19 @@ def generate(scale: float = 1.0, seed: int = 0) -> Generated:
         raise JaxtripError(f"scale must be from {SMALLEST_SCALE} to {LARGEST_SCALE:g}, not {scale}")
     if seed < 0:
         raise JaxtripError(f"seed must be at least 0, not {seed}")
-    return _generate(
-        scale, seed, _city_sizes(round(_CITIES * scale), round(_TRAIN_STAYS * scale), scale)
-    )
+    sizes = _city_sizes(round(_CITIES * scale), round(_TRAIN_STAYS * scale), scale)
+    return _generate(scale, seed, sizes).bookings
 
 
-def demo_world() -> Generated:
+class Ring(NamedTuple):
+    """Generated bookings, and the world that they are of."""
+
+    bookings: Generated
+    cities: np.ndarray
+    """Their ids, in their order round the ring."""
+
+
+def demo_world() -> Ring:
     """A small world with many trips through each city, in which the way so far tells the way on."""
     stays = round(_TRAIN_STAYS * _DEMO_SCALE)
     shares = np.cumsum((np.arange(_DEMO_CITIES) + 10.0) ** -0.6)
@@ -122,7 +130,7 @@ def demo_world() -> Generated:
 
 def _generate(
     scale: float, seed: int, sizes: np.ndarray, stride: float = 0.3, countries: int = 0
-) -> Generated:
+) -> Ring:
     """Cities have these `sizes` in training stays, and a `stride` is a share of the largest."""
     rng = np.random.default_rng(seed)
     train_lengths = _trip_lengths(rng, _TRAIN_TRIPS, _TRAIN_STAYS, scale, shortest=1)
@@ -162,7 +170,7 @@ def _generate(
         }
     )
     last_rows = (starts + lengths - 1)[len(train_lengths) :]
-    return _split_and_conceal(stays, train_size, last_rows)
+    return Ring(_split_and_conceal(stays, train_size, last_rows), city_ids)
 
 
 def _split_and_conceal(stays: pd.DataFrame, train_size: int, last_rows: np.ndarray) -> Generated:

@@ -13,7 +13,7 @@ import pandas as pd
 from jaxtrip.core.dtypes import TEXT
 from jaxtrip.core.numerics.sparse import ragged_indices
 
-_STYLES = pd.DataFrame(
+STYLES = pd.DataFrame(
     [
         ("beach", "resort", 180, "Pool|Beach|Bar", "beach holiday", "The beach was wonderful"),
         ("family", "apartment", 110, "Cot|Kitchen|Playground", "with kids", "Great for kids"),
@@ -24,7 +24,8 @@ _STYLES = pd.DataFrame(
     ],
     columns=["style", "type", "price", "amenities", "search", "praise"],
 )
-_COUNTRIES = ("Alvonia", "Brétland", "Corvia", "Dalmark")
+COUNTRIES = ("Alvonia", "Brétland", "Corvia", "Dalmark", "Estmere")
+_SEARCHED_COUNTRIES = 4
 _PARTY_SIZE_BY_STYLE = np.array([5, 4, 2, 1, 2, 3])
 _LOYALTY = 0.8
 """The chance that a user keeps to their style. Otherwise the style is drawn at random."""
@@ -73,8 +74,8 @@ class HotelWorld:
         """
         rng, numbers = self._rng(0), np.arange(self.markets * self.hotels_per_market)
         markets, places = np.divmod(numbers, self.hotels_per_market)
-        styles = _STYLES.iloc[places % len(_STYLES)].reset_index(drop=True)
-        angle = 2 * np.pi * places / len(_STYLES)
+        styles = STYLES.iloc[places % len(STYLES)].reset_index(drop=True)
+        angle = 2 * np.pi * places / len(STYLES)
         centres = rng.uniform((-50, -170), (60, 170), (self.markets, 2))[markets]
         coordinates = centres + 0.03 * np.c_[np.sin(angle), np.cos(angle)]
         coordinates += rng.normal(0, 0.005, coordinates.shape)
@@ -163,7 +164,7 @@ class HotelWorld:
         rng, count = self._rng(3), self.sessions
         users = rng.integers(count // 3, size=count)
         markets = rng.integers(self.markets, size=count)
-        guests = _PARTY_SIZE_BY_STYLE[users % len(_STYLES)]
+        guests = _PARTY_SIZE_BY_STYLE[users % len(STYLES)]
         hotels = self._pick(rng, markets, users, _LOYALTY)
         refuses = (self.catalog["type"].to_numpy()[hotels - 1] == "chalet") & (guests == 3)
         rejected = rng.random(count) < np.where(refuses, 0.7, 0.05)
@@ -190,10 +191,10 @@ class HotelWorld:
             ['item_id', 'text']
         """
         rng, hotels = self._rng(4), self.catalog.index.to_numpy().repeat(_REVIEWS_PER_HOTEL)
-        hotel_styles = hotels % self.hotels_per_market % len(_STYLES)
+        hotel_styles = hotels % self.hotels_per_market % len(STYLES)
         styles = _mostly(rng, hotel_styles, chance=0.9)
         room = np.where(hotels % 7 == 0, ". The room was not clean.", ". The room was clean.")
-        texts = _STYLES["praise"].to_numpy()[styles] + room.astype(object)
+        texts = STYLES["praise"].to_numpy()[styles] + room.astype(object)
         return pd.DataFrame({"item_id": hotels + 1, "text": texts})
 
     @functools.cached_property
@@ -209,10 +210,10 @@ class HotelWorld:
         """
         rng = self._rng(5)
         users, steps = ragged_indices(rng.integers(2, 6, self.sessions))
-        styles = _STYLES.iloc[users % len(_STYLES)].reset_index(drop=True)
-        country_of_user = np.array(_COUNTRIES)[rng.integers(len(_COUNTRIES), size=self.sessions)]
+        styles = STYLES.iloc[users % len(STYLES)].reset_index(drop=True)
+        country_of_user = np.array(COUNTRIES)[rng.integers(_SEARCHED_COUNTRIES, size=self.sessions)]
         # A country has three towns of each style.
-        towns = users % len(_STYLES) + len(_STYLES) * rng.integers(3, size=len(users)) + 1
+        towns = users % len(STYLES) + len(STYLES) * rng.integers(3, size=len(users)) + 1
         is_text = rng.random(len(users)) < 0.3
         places = "Town " + pd.Series(towns).astype(TEXT) + ", " + country_of_user[users]
         return pd.DataFrame(
@@ -237,10 +238,10 @@ class HotelWorld:
         loyalty: np.ndarray | float,
     ) -> np.ndarray:
         """Hotel ids, of the user's style with the chance `loyalty`. Low numbers are popular."""
-        styles = _mostly(rng, users % len(_STYLES), loyalty)
-        open_per_style = max(int(self.hotels_per_market / len(_STYLES) * (1 - _NEW_HOTEL_SHARE)), 1)
+        styles = _mostly(rng, users % len(STYLES), loyalty)
+        open_per_style = max(int(self.hotels_per_market / len(STYLES) * (1 - _NEW_HOTEL_SHARE)), 1)
         rank_in_style = (rng.random(len(markets)) ** 1.6 * open_per_style).astype(int)
-        places = rank_in_style * len(_STYLES) + styles
+        places = rank_in_style * len(STYLES) + styles
         return markets * self.hotels_per_market + places + 1
 
     def _rng(self, table: int) -> np.random.Generator:
@@ -251,4 +252,4 @@ class HotelWorld:
 def _mostly(rng: np.random.Generator, styles: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
     """Keeps each style with this chance, and otherwise draws one at random."""
     is_kept = rng.random(len(styles)) < chance
-    return np.where(is_kept, styles, rng.integers(len(_STYLES), size=len(styles)))
+    return np.where(is_kept, styles, rng.integers(len(STYLES), size=len(styles)))

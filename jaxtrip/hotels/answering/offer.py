@@ -19,6 +19,8 @@ from jaxtrip.hotels.model.inventory import Status
 from jaxtrip.hotels.model.listings import entries
 from jaxtrip.hotels.workdir import FittedRun
 
+_NAME_COLUMNS = ("name", "hotel_name", "listing_name", "property_name", "item_name", "title")
+
 
 class Permitted(NamedTuple):
     """What some rules leave."""
@@ -61,6 +63,11 @@ class Offer:
         """Of the `facts`, the catalogue's columns but for the id, each once."""
         headers = [name for role, name in self._catalog.headers.items() if role != "item"]
         return [*headers, *self._catalog.others.columns]
+
+    @property
+    def name_column(self) -> str | None:
+        """That of the hotels' names, if the catalogue has one."""
+        return next((name for name in _NAME_COLUMNS if name in self._catalog.others), None)
 
     def permitted(self, rules: Rules, sessions: Mapping[str, pd.Series] | None = None) -> Permitted:
         """Lists of candidates may be keyed by any of the columns of `sessions`."""

@@ -83,6 +83,7 @@ class Answerer:
         self._by_features = {group.workdir.features: group for group in ensembles}
         self._catalogue, self._everything = catalogue, as_bits(scorer.is_offered)[None]
         self.largest_k = min(scorer.offered_count, MAX_K)
+        self.takes_last = any(ENDS_TRIP in features.following for features in self._by_features)
 
     def read(
         self,
@@ -96,9 +97,7 @@ class Answerer:
         """Takes the arguments of `Recommender.next`."""
         k = check_k(k, self.largest_k)
         request = read_request(self._first, self._conventions, stays, following, last, history)
-        if request.last is not None and not any(
-            ENDS_TRIP in f.following for f in self._by_features
-        ):
+        if request.last is not None and not self.takes_last:
             request.ignored.append("last")
         question = self.encode(request, k)
         if not rules:

@@ -5,12 +5,10 @@ import concurrent.futures
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 from fastapi import APIRouter, Query
 
 from jaxtrip.core.errors import FieldError
 from jaxtrip.core.numerics.topk import padded_sizes
-from jaxtrip.core.text import WordIndex, normalize_text
 from jaxtrip.data.io.cells import read_id
 from jaxtrip.data.io.headers import tidy_header
 from jaxtrip.data.one_trip import Record
@@ -18,7 +16,7 @@ from jaxtrip.data.rules.allowed import Rules
 from jaxtrip.serving import limits
 from jaxtrip.serving.metrics import ServerMetrics
 from jaxtrip.serving.together import Together
-from jaxtrip.serving.trip_bodies import (
+from jaxtrip.serving.trips.bodies import (
     BatchReply,
     CitiesReply,
     ExplainReply,
@@ -30,44 +28,17 @@ from jaxtrip.serving.trip_bodies import (
     PlanRequest,
     SimilarQuery,
     SimilarReply,
+    TripInputs,
     TripSoFar,
 )
+from jaxtrip.serving.trips.cities import CityDirectory
+from jaxtrip.serving.trips.inputs import describe_inputs
 from jaxtrip.trips.inference.answering import MOST_TOGETHER, PRECOMPILED_K, Question
 from jaxtrip.trips.recommender import Recommender
 
 _CITIES_FOUND = 8
 _Json = dict[str, Any]
 ResultT = TypeVar("ResultT")
-
-
-class _CityDirectory:
-    """The cities that a model knows, to look up by id or by the words that people type."""
-
-    def __init__(self, model: Recommender, names: Mapping[str, str]) -> None:
-        items = model.items()
-        if "name" in items:
-            names = {**dict(items["name"].dropna().reset_index().to_numpy()), **names}
-        self._names, self._countries = names, items["region"].dropna().to_dict()
-        self._ids = items.sort_values("stays", ascending=False, kind="stable").index.tolist()
-        self._known_ids = set(self._ids)
-        texts = [
-            f"{names.get(city, '')} {city} {self._countries.get(city, '')}" for city in self._ids
-        ]
-        self._index = WordIndex([normalize_text(text) for text in texts])
-
-    def describe(self, city: str) -> dict[str, str | None]:
-        """The fields of a `City`."""
-        return {"id": city, "name": self._names.get(city), "country": self._countries.get(city)}
-
-    def search(self, query: str, k: int) -> list[str]:
-        """The city whose id is the query, if any, and then the most visited that match it."""
-        places = np.arange(len(self._ids))
-        for prefix in normalize_text(query).split():
-            places = np.intersect1d(places, self._index.names_with_prefix(prefix))
-        found = [self._ids[place] for place in places[:k]]
-        if query in self._known_ids:
-            found = [query, *(city for city in found if city != query)]
-        return found[:k]
 
 
 def largest_k(model: Recommender) -> int:
@@ -78,7 +49,8 @@ def largest_k(model: Recommender) -> int:
 def router(model: Recommender, names: Mapping[str, str], metrics: ServerMetrics) -> APIRouter:
     """Warms the model up and makes its routes. `names` has the cities' names by id."""
     routes = APIRouter(prefix="/v1", route_class=limits.LimitedRoute)
-    cities, item = _CityDirectory(model, names), model.workdir.schema.item
+    cities, item = CityDirectory(model, names), model.workdir.schema.item
+    inputs = describe_inputs(model, cities)
     _warm_up(model)
     together = Together(model.answerer.answer, MOST_TOGETHER)
     # Plans take far longer than lists, so they queue by themselves and hold none of those up.
@@ -156,9 +128,20 @@ def router(model: Recommender, names: Mapping[str, str], metrics: ServerMetrics)
         }
 
     @routes.get("/cities", response_model=CitiesReply, response_model_exclude_none=True)
-    def find_cities(query: limits.Words = "", k: limits.QueryK = _CITIES_FOUND) -> _Json:
-        """Cities, most visited first. Each query word begins a word of the name, id or country."""
-        return {"cities": [cities.describe(city) for city in cities.search(query, k)]}
+    def find_cities(
+        query: limits.Words = "",
+        k: limits.QueryK = _CITIES_FOUND,
+        where: Annotated[list[str] | None, Query()] = None,
+        id: Annotated[list[str] | None, Query(max_length=limits.STAYS)] = None,
+    ) -> _Json:
+        """The cities that match a query, exact names first, or else the known ones of some ids."""
+        found = filter(cities.__contains__, id) if id else cities.search(query, k, where or ())
+        return {"cities": [cities.describe(city) for city in found]}
+
+    @routes.get("/inputs", response_model_exclude_none=True)
+    async def what_it_takes() -> TripInputs:
+        """What a request may tell this model."""
+        return inputs
 
     return routes
 

@@ -1,12 +1,13 @@
 """The requests and replies of the routes of trips. Their docstrings show in /openapi.json."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StrictBool
 
 from jaxtrip.serving import limits
 from jaxtrip.trips.config import DEFAULT_BEAM, DEFAULT_K, DEFAULT_STEPS
 
+InputKind = Literal["checkin", "checkout", "time", "date", "category", "number", "region"]
 _Last = Annotated[
     StrictBool | None,
     Field(description="Whether the next stay ends the trip. By default, neither is assumed."),
@@ -71,11 +72,14 @@ class ExplainRequest(TripSoFar):
 
 
 class City(BaseModel):
-    """A city's id, with its name and country where they are known."""
+    """A city's id, and whatever else is known of it."""
 
     id: str
     name: str | None = None
     country: str | None = None
+    label: str | None = Field(None, description="If others have its name, one that is its own.")
+    latitude: float | None = None
+    longitude: float | None = None
 
 
 class Recommendation(City):
@@ -152,3 +156,23 @@ class SimilarReply(BaseModel):
     """The nearest cities, best first."""
 
     results: list[SimilarCity]
+
+
+class InputColumn(BaseModel):
+    """A column that a stay may have."""
+
+    name: str
+    kind: InputKind
+    of_next: bool = Field(description="Whether `next` may have it too.")
+    values: list[str] | None = Field(description="Of text, up to 500 values that the model knows.")
+
+
+class TripInputs(BaseModel):
+    """What a request may tell this model."""
+
+    item: str = Field(description="The column that a stay must have.")
+    columns: list[InputColumn]
+    last: bool = Field(description="Whether it uses `last`.")
+    history: bool = Field(description="Whether it uses `history`.")
+    groups: dict[str, list[str]] = Field(description="Columns and values that `where` may name.")
+    points: list[list[float]] = Field(description="Where the most visited cities are, if known.")
