@@ -9,7 +9,9 @@ from jaxtrip.core.extras import requires_extra
 def define_flags(values: flags.FlagValues) -> None:
     options.define_paths(values, "workdir", "A run of trips or hotels. Repeat it to compare.")
     options.define_path(values, "output", "By default report.html.", required=False)
-    events = "For hotels, held-out sessions to score."
+    events = (
+        "For hotels, unseen sessions to score. By default, a tenth of a run's own are held back."
+    )
     options.define_path(values, "events", events, required=False)
     options.define_path(values, "names", "A table of the items' id and name.", required=False)
     options.define_json(values)

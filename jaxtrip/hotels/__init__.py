@@ -16,6 +16,8 @@ imports only those above it:
     workdir.py      a fit on disk
     changes.py      adds, corrects and withdraws its hotels
     fit_run.py      from events in memory to such a fit
+    training_log.py a run's events, made again from its workdir
+    holding_back.py fits to the earlier events of a log, to score on the later
     answering/      the tables that users get, and the rules over them
     recommender.py  `HotelRecommender`, which answers in the user's ids
     fitting.py      `fit`, `load`, `add` and `remove`

@@ -20,6 +20,7 @@ from jaxtrip.core.runs.tensorboard import write_scalars
 from jaxtrip.core.runs.workdir import LOG, TENSORBOARD, quarantine, read_description
 from jaxtrip.core.settings import differences, with_chosen
 from jaxtrip.data.catalog import Catalog
+from jaxtrip.data.events import Events
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.io.times import parse_moment
 from jaxtrip.data.recognition.trace import Trace
@@ -36,6 +37,7 @@ from jaxtrip.hotels.recommender import HotelRecommender
 from jaxtrip.hotels.training.earlier import EarlierFit
 from jaxtrip.hotels.training.epochs import EpochRunner
 from jaxtrip.hotels.training.inputs import FitInputs
+from jaxtrip.hotels.training_log import details_of
 from jaxtrip.hotels.workdir import (
     KIND,
     MODEL_FILE,
@@ -91,46 +93,33 @@ def fit(
     stored = stored_reader(path) if path else None
     earlier = None if init_from is None else _opened(init_from).fitted
     if earlier:
-        method, columns = method or earlier.model.config, _columns_after(earlier, columns)
-    config = as_method(default_method(path) if method is None else method)
-    reader, new_catalog = HotelReader(config, columns or EventColumns()), catalog
-    if earlier:
-        config = _config_after(earlier, config, method, path)
-        reader = dataclasses.replace(earlier.reader, config=config, columns=reader.columns)
-        if catalog is None and earlier.training_reader.of_catalog.roles and earlier.catalog.headers:
-            log.info("no catalogue was given, so that of init_from is used")
-            catalog = as_table(earlier.catalog)
-    elif stored:
-        reader = HotelReader(config, reader.columns, stored.of_events, stored.of_catalog)
-    inputs, trained_on = _read_inputs(reader, events, catalog, align_to, rules, test_after)
-    reader, changes = reader.remembering(inputs.events, inputs.catalog), Changes()
-    if stored and stored.config.name == config.name:
-        config = with_chosen(config, dataclasses.asdict(stored.config))
-    config = with_chosen(config, RECIPES[config.name].sizes(inputs.inventory))
-    reader = dataclasses.replace(reader, config=config)
+        reader = _reader_after(earlier, method, columns, path)
+    else:
+        config = as_method(default_method(path) if method is None else method)
+        conventions = (stored.of_events, stored.of_catalog) if stored else ()
+        reader = HotelReader(config, columns or EventColumns(), *conventions)
+    listed = _catalog_of(earlier) if earlier and catalog is None else catalog
+    inputs, all_events = _read_inputs(reader, events, listed, align_to, rules, test_after)
+    trace, details = Trace.of_events(all_events), details_of(all_events, inputs.inventory)
+    del all_events  # It may be as large as the events that are learned from.
+    reader, changes = _with_sizes(reader, inputs, stored), Changes()
     if earlier:
         inputs = _going_on(inputs, earlier)
-        changes = earlier.changes if new_catalog is None else earlier.changes.after(inputs.catalog)
+        changes = earlier.changes if catalog is None else earlier.changes.after(inputs.catalog)
     elif path is None or not (path / MODEL_FILE).exists():
-        refuse_idle(config, inputs)
-    marks = source_marks([events, new_catalog, rules])
+        refuse_idle(reader.config, inputs)
+    marks = source_marks([events, catalog, rules])
+
+    def run(runner: EpochRunner, stored_changes: Changes | None = None) -> FittedRun:
+        fitted = fit_run(reader, dataclasses.replace(inputs, runner=runner), trace, marks, earlier)
+        fitted = dataclasses.replace(fitted, event_details=details)
+        return replayed(fitted, stored_changes or changes)
+
     if path is None:
-        fitted = fit_run(reader, inputs, trained_on, marks, earlier)
-        return HotelRecommender(replayed(fitted, changes))
+        return HotelRecommender(run(EpochRunner()))
     with lock(path, f"writing to {path}"):
-        prepare(path, reader, _fingerprints(config, inputs), marks)
-        with log_to_file(path / LOG):
-            if (finished := _finished_run(path)) is None:
-                changes = stored_changes(path) or changes
-                runner = EpochRunner(path / PROGRESS, checkpoint_seconds)
-                inputs = dataclasses.replace(inputs, runner=runner)
-                fitted = fit_run(reader, inputs, trained_on, marks, earlier)
-                shutil.rmtree(path / TENSORBOARD, ignore_errors=True)
-                finished = save(path, replayed(fitted, changes))
-            if not (path / TENSORBOARD).exists():
-                write_scalars(path / TENSORBOARD, finished.curve)
-        shutil.rmtree(path / PROGRESS, ignore_errors=True)
-    return HotelRecommender(finished)
+        prepare(path, reader, _fingerprints(reader.config, inputs), marks)
+        return HotelRecommender(_finish(path, run, checkpoint_seconds))
 
 
 def default_method(workdir: Path | None) -> MethodName:
@@ -205,15 +194,57 @@ def _opened(model: PathLike | HotelRecommender) -> HotelRecommender:
     return model if isinstance(model, HotelRecommender) else load(model)
 
 
+def _finish(
+    path: Path, run: Callable[[EpochRunner, Changes | None], FittedRun], checkpoint_seconds: float
+) -> FittedRun:
+    """Runs whatever is left of a workdir's fit."""
+    with log_to_file(path / LOG):
+        if (finished := _finished_run(path)) is None:
+            fitted = run(EpochRunner(path / PROGRESS, checkpoint_seconds), stored_changes(path))
+            shutil.rmtree(path / TENSORBOARD, ignore_errors=True)
+            finished = save(path, fitted)
+        if not (path / TENSORBOARD).exists():
+            write_scalars(path / TENSORBOARD, finished.curve)
+    shutil.rmtree(path / PROGRESS, ignore_errors=True)
+    return finished
+
+
+def _with_sizes(reader: HotelReader, inputs: FitInputs, stored: HotelReader | None) -> HotelReader:
+    """With the settings that were left to the data: as the workdir has them, or chosen now."""
+    config = reader.config
+    if stored and stored.config.name == config.name:
+        config = with_chosen(config, dataclasses.asdict(stored.config))
+    config = with_chosen(config, RECIPES[config.name].sizes(inputs.inventory))
+    return dataclasses.replace(reader.remembering(inputs.events, inputs.catalog), config=config)
+
+
+def _reader_after(
+    earlier: FittedRun,
+    method: Method | MethodName | None,
+    columns: EventColumns | None,
+    path: Path | None,
+) -> HotelReader:
+    config = _config_after(earlier, method or earlier.model.config, path)
+    columns = _columns_after(earlier, columns)
+    return dataclasses.replace(earlier.reader, config=config, columns=columns)
+
+
+def _catalog_of(earlier: FittedRun) -> pd.DataFrame | None:
+    if not (earlier.training_reader.of_catalog.roles and earlier.catalog.headers):
+        return None
+    log.info("no catalogue was given, so that of init_from is used")
+    return as_table(earlier.catalog)
+
+
 def _columns_after(earlier: FittedRun, given: EventColumns | None) -> EventColumns:
     changed = differences(*map(dataclasses.asdict, (EventColumns(), given or EventColumns())))
     named = {name: getattr(given, name) for name in changed}
     return dataclasses.replace(earlier.training_reader.columns, **named)
 
 
-def _config_after(earlier: FittedRun, config: Method, given: object, path: Path | None) -> Method:
+def _config_after(earlier: FittedRun, given: Method | MethodName, path: Path | None) -> Method:
     """A method's bare name stands for the earlier settings."""
-    old = earlier.model.config
+    old, config = earlier.model.config, as_method(given)
     if path and earlier.path and path.resolve() == earlier.path.resolve():
         raise JaxtripError("init_from must be another workdir: give each fit one of its own")
     if not isinstance(old, Item2Vec) and not old.factorises:
@@ -248,8 +279,8 @@ def _read_inputs(
     align_to: PathLike | HotelRecommender | None,
     rules_file: PathLike | None,
     test_after: str | None,
-) -> tuple[FitInputs, Trace]:
-    """What to fit, and the trace of all its events, before any are set aside."""
+) -> tuple[FitInputs, Events]:
+    """What to fit, and all its events, before any are set aside."""
     config, recipe = reader.config, RECIPES[reader.config.name]
     if rules_file and not recipe.rules_file:
         raise JaxtripError(f"{config.name} takes no rules")
@@ -266,8 +297,7 @@ def _read_inputs(
     if moment is not None:
         report_count(events.is_after(moment).sum(), f"holding back the %s events after {moment}")
         events = until(events, moment)
-    trace, all_events = Trace.of_events(events), events
-    events = learnable(events, config.min_dwell)
+    all_events, events = events, learnable(events, config.min_dwell)
     catalog = Catalog.empty()
     if catalog_source is not None:
         catalog = reader.catalog(catalog_source, all_events)
@@ -280,7 +310,7 @@ def _read_inputs(
         recipe.further_inputs(inputs)  # Reading those columns decides their formats.
     for reading in filter(None, [events.reading, catalog.reading]):
         log.info("%s", reading)
-    return inputs, trace
+    return inputs, all_events
 
 
 def _finished_run(path: Path) -> FittedRun | None:

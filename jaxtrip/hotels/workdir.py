@@ -38,7 +38,7 @@ MODEL_FILE, PROGRESS, _CHANGES_FILE = "model.npz", "progress", "changes.npz"
 _STATE_PREFIX, _RANKER_PREFIX, _TRACE_PREFIX = "own.", "ranker.", "trace."
 """How the keys of the `MethodState`, the `Ranker` and the `Trace` begin in model.npz."""
 _BLEND_PREFIX, _LIKENESS_PREFIX = "blend.", "likeness."
-_CATALOG_PREFIX, _CHANGES_PREFIX = "catalog.", "changes."
+_CATALOG_PREFIX, _CHANGES_PREFIX, _EVENTS_PREFIX = "catalog.", "changes.", "events."
 _EMBEDDING_ARRAYS = ("vectors", "contexts", "bias", "origin", "term_vectors")
 _TEXT_FACTS = ("market", "type")
 
@@ -61,6 +61,8 @@ class FittedRun:
     catalog: Catalog = dataclasses.field(default_factory=Catalog.empty)
     """With the `changes` made. Format 1 keeps neither."""
     changes: Changes = dataclasses.field(default_factory=Changes)
+    event_details: StoredValues = dataclasses.field(default_factory=dict)
+    """Row for row with `trained_on`, so that the report can fit again. Format 1 has none."""
 
     @functools.cached_property
     def reader(self) -> HotelReader:
@@ -133,6 +135,7 @@ def save(path: Path, fitted: FittedRun) -> FittedRun:
         "terms": embedding.terms.values.tolist(),
         "losses": fitted.losses,
         **_prefixed(_STATE_PREFIX, embedding.state.to_stored()),
+        **_prefixed(_EVENTS_PREFIX, fitted.event_details),
     }
     if isinstance(fitted.trained_on, Trace):
         values |= _prefixed(_TRACE_PREFIX, fitted.trained_on.to_stored())
@@ -184,8 +187,10 @@ def restore(path: Path) -> FittedRun:
         of_catalog, of_changes = _under(_CATALOG_PREFIX, values), _under(_CHANGES_PREFIX, values)
         catalog = listings.from_stored(of_catalog) if of_catalog else Catalog.empty()
         changes = Changes.from_stored(of_changes) if of_changes else Changes()
-        losses = values["losses"]
-        return FittedRun(model, reader, ranker, trained_on, losses, marks, path, catalog, changes)
+        losses, details = values["losses"], _under(_EVENTS_PREFIX, values)
+        return FittedRun(
+            model, reader, ranker, trained_on, losses, marks, path, catalog, changes, details
+        )
 
 
 def _has_begun(path: Path) -> bool:

@@ -1,189 +1,127 @@
-"""The plots and tables of a report. Most take a mapping with an entry for each run or baseline."""
+"""The plots of a report. No name of a user's is drawn in one: those are in the page's legends."""
 
 import base64
 import contextlib
-import dataclasses
 import io
 import itertools
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
-from sklearn.manifold import TSNE
-from threadpoolctl import threadpool_limits
 
-from jaxtrip.core.numerics.metrics import summarise
+from jaxtrip.core.numerics.metrics import Scores, summarise
+from jaxtrip.reporting.blocks import GREY, Block
 
-MAPPED = 1500
-"""The most items in a map of the embeddings."""
-_FEWEST_MAPPED = 5
-_COLOURED_GROUPS = 10
-_LABEL_CHARACTERS = 30
 _GROUP_WIDTH = 0.8
 """Of the bars of one group together, where groups are 1 apart."""
-_CALIBRATION_EDGES = np.linspace(0, 1, 13) ** 2
+_CALIBRATION_EDGES = np.linspace(0, 1, 13)[1:-1] ** 2
 _FEWEST_IN_BIN = 20
 _STYLE = {
-    "svg.fonttype": "none",  # The browser has glyphs for any language.
-    "text.parse_math": False,  # A name with two dollar signs is not a formula.
+    "svg.fonttype": "none",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "font.size": 9,
+    "font.size": 10,
 }
+_INCHES = 4.2, 3.0
+"""Small enough for its text to be read on a phone."""
 _NO_METADATA = dict.fromkeys(("Date", "Creator", "Format", "Type"))
 
 
-@dataclasses.dataclass
-class Plot:
-    """One entry of a report: a caption, with an image, a table or neither."""
+class Line(NamedTuple):
+    """A run or a baseline in a plot."""
 
-    caption: str
-    source: str = ""
-    """The image, as a data URL."""
-    table: pd.DataFrame | None = None
+    name: str
+    colour: str
+    short_name: str = ""
 
 
-def curves(caption: str, column: str, runs: Mapping[str, list[pd.DataFrame]]) -> Plot:
-    """Plots a `column` by epoch, with a line for each fold and a colour for each run."""
-    plot, lines = Plot(caption), {}
-    with _drawing(plot) as axes:
-        for place, (name, folds) in enumerate(runs.items()):
-            for curve in folds:
-                (lines[name],) = axes.plot(
-                    curve["epoch"], curve[column], ".-", c=f"C{place}", lw=1, ms=3, alpha=0.8
-                )
+def curves(caption: str, column: str, line: Line, folds: Sequence[pd.DataFrame]) -> Block:
+    """Plots a `column` by epoch."""
+    with _drawing(block := _block(caption, [line])) as axes:
+        for curve in folds:
+            axes.plot(curve["epoch"], curve[column], ".-", c=line.colour, lw=1, ms=3, alpha=0.8)
         axes.set(xlabel="epoch", ylabel=column)
-        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        _legend(axes, lines)
-    return plot
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    return block
 
 
-def intervals(caption: str, measure: str, ranks: Mapping[str, np.ndarray], runs: int) -> Plot:
-    """Plots each hit rate with its interval. The first `runs` are models, the rest baselines."""
-    plot = Plot(caption)
-    with _drawing(plot) as axes:
-        for place, scores in enumerate(map(summarise, ranks.values())):
-            colour = f"C{place}" if place < runs else "grey"
-            axes.plot(scores.interval, [place, place], c=colour)
-            axes.plot(scores.accuracy, place, "o", c=colour)
-        axes.set_yticks(range(len(ranks)), [name[-_LABEL_CHARACTERS:] for name in ranks])
-        axes.set(xlabel=measure, xlim=(0, None), ylim=(len(ranks) - 0.5, -0.5))
-    return plot
+def intervals(caption: str, measure: str, rows: Sequence[tuple[Line, Scores]]) -> Block:
+    """Plots each hit rate with its interval."""
+    of_runs = {line.colour: line for line, _ in reversed(rows) if line.colour != GREY}
+    block = _block(caption, reversed(of_runs.values()))
+    with _drawing(block, height=max(_INCHES[1], 0.25 * len(rows))) as axes:
+        for place, (line, scores) in enumerate(rows):
+            axes.plot(scores.interval, [place, place], c=line.colour)
+            axes.plot(scores.accuracy, place, "o", c=line.colour)
+        axes.set_yticks(range(len(rows)), [line.short_name for line, _ in rows])
+        axes.set(xlabel=measure, xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+    return block
 
 
 def by_group(
-    caption: str, measure: str, runs: Mapping[str, tuple[pd.Categorical, np.ndarray]]
-) -> Plot:
-    """Plots hit rates by group, from each target's group and rank. The last run is a baseline."""
-    groups_by_run = [groups for groups, _ in runs.values()]
-    first_groups = groups_by_run[0]
-    shown = [
-        group
-        for group in first_groups.categories
-        if any((groups == group).any() for groups in groups_by_run)
-    ]
-    plot, bars = Plot(caption), {}
-    with _drawing(plot) as axes:
-        for place, (name, (groups, ranks)) in enumerate(runs.items()):
-            ticks = [tick for tick, group in enumerate(shown) if (groups == group).any()]
-            scores = [summarise(ranks[groups == shown[tick]]) for tick in ticks]
-            centres = np.array(ticks) + _GROUP_WIDTH * ((place + 0.5) / len(runs) - 0.5)
+    caption: str, measure: str, groups: pd.Categorical, ranks: Mapping[Line, np.ndarray]
+) -> Block:
+    """Plots hit rates by each target's group."""
+    shown = groups.remove_unused_categories().categories
+    with _drawing(block := _block(caption, ranks)) as axes:
+        for place, (line, of_line) in enumerate(ranks.items()):
+            scores = [summarise(of_line[groups == group]) for group in shown]
+            centres = np.arange(len(shown)) + _GROUP_WIDTH * ((place + 0.5) / len(ranks) - 0.5)
             heights = [score.accuracy for score in scores]
-            colour = "silver" if place == len(runs) - 1 else f"C{place}"
-            bars[name] = axes.bar(centres, heights, _GROUP_WIDTH / len(runs), color=colour)
+            axes.bar(centres, heights, _GROUP_WIDTH / len(ranks), color=line.colour)
             lows, highs = np.transpose([score.interval for score in scores])
             axes.vlines(centres, lows, highs, colors="black", lw=0.7)
-        labels = [f"{group}\n{(first_groups == group).sum():,}" for group in shown]
-        axes.set_xticks(range(len(shown)), labels)
+        labels = [f"{group}\n{(groups == group).sum():,}" for group in shown]
+        axes.set_xticks(range(len(shown)), labels, fontsize=8 if len(shown) > 5 else 10)
         axes.set(ylabel=measure, xlabel="group, and its number of targets")
-        _legend(axes, bars, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
-    return plot
+    return block
 
 
-def calibration(caption: str, runs: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Plot:
-    """Plots a reliability curve, from each listed item's probability and whether it was right."""
-    plot, lines = Plot(caption), {}
-    with _drawing(plot) as axes:
-        for name, (probabilities, is_right) in runs.items():
-            entries = pd.DataFrame({"probability": probabilities, "is_right": is_right})
-            bins = entries.groupby(np.digitize(probabilities, _CALIBRATION_EDGES))
-            means = bins.mean()[bins.size() >= min(_FEWEST_IN_BIN, bins.size().max())]
-            (lines[name],) = axes.plot(means["probability"], means["is_right"], "o-", ms=4)
-        axes.axline((0, 0), slope=1, c="silver", zorder=0)
+def calibration_bins(probabilities: np.ndarray, is_right: np.ndarray) -> pd.DataFrame:
+    """Every entry is in a bin. From the top, a thin bin takes in those below it."""
+    bins = np.digitize(probabilities, _CALIBRATION_EDGES)
+    sizes = np.bincount(bins)
+    merged, number, size = np.zeros(len(sizes), int), 0, 0
+    for bin in reversed(range(len(sizes))):
+        if size >= _FEWEST_IN_BIN and sizes[: bin + 1].sum() >= _FEWEST_IN_BIN:
+            number, size = number - 1, 0
+        merged[bin], size = number, size + sizes[bin]
+    entries = pd.DataFrame({"given": probabilities, "right": is_right}).groupby(merged[bins])
+    bounds = [summarise(group["right"].to_numpy(int)).interval for _, group in entries]
+    low, high = np.transpose(bounds)
+    return entries.mean().assign(entries=entries.size(), low=low, high=high).reset_index(drop=True)
+
+
+def calibration(caption: str, bins: Mapping[Line, pd.DataFrame]) -> Block:
+    """Plots the `calibration_bins`, with 95% intervals."""
+    with _drawing(block := _block(caption, bins)) as axes:
+        for line, table in bins.items():
+            axes.plot(table["given"], table["right"], "o-", c=line.colour, ms=4)
+            axes.vlines(table["given"], table["low"], table["high"], colors=line.colour, lw=0.7)
+        top = 1.05 * max(table[["given", "high"]].to_numpy().max() for table in bins.values())
+        axes.axline((0, 0), slope=1, c=GREY, lw=1, zorder=0)
         axes.set(xlabel="probability given", ylabel="share that was right")
-        _legend(axes, lines)
-    return plot
+        axes.set(xlim=(0, top), ylim=(0, top))
+    return block
 
 
-def coverage(caption: str, runs: Mapping[str, pd.Series], catalogue: int) -> Plot:
-    """Plots how the items of all lists spread. The last run is what really happened."""
-    plot, lines = Plot(caption), {}
-    with _drawing(plot) as axes:
-        for place, (name, items) in enumerate(runs.items()):
-            shares = items.value_counts(normalize=True).cumsum()
-            colour = "grey" if place == len(runs) - 1 else f"C{place}"
-            label = f"{len(shares) / catalogue:.0%}: {name}"
-            (lines[label],) = axes.plot(np.arange(len(shares)) + 1, shares, c=colour)
-        axes.set(
-            xscale="log", xlabel="the most frequent items", ylabel="their share of all entries"
-        )
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.xaxis.set_minor_formatter("")
-        _legend(axes, lines, title=f"Share of {catalogue:,} items")
-    return plot
-
-
-def embedding_map(caption: str, vectors: np.ndarray, groups: pd.Series) -> Plot:
-    """Plots the vectors by t-SNE on their cosines. The largest groups get a colour each."""
-    if len(vectors) < _FEWEST_MAPPED:
-        return Plot(f"{caption} There are too few to map.")
-    layout = TSNE(
-        perplexity=min(30, (len(vectors) - 1) / 3),
-        metric="cosine",
-        init="random",
-        max_iter=500,
-        random_state=0,
-    )
-    with threadpool_limits(1):  # Its threads crawl when a core is busy, as with training.
-        x, y = layout.fit_transform(vectors).T
-    largest = groups.value_counts().index[:_COLOURED_GROUPS]
-    is_other = ~groups.isin(largest)
-    plot, dots = Plot(caption), {}
-    with _drawing(plot, height=4) as axes:
-        axes.scatter(x[is_other], y[is_other], s=5, c="silver" if len(largest) else "C0")
-        for group in largest:
-            dots[str(group)] = axes.scatter(x[groups == group], y[groups == group], s=7)
-        axes.set_axis_off()
-        if dots:
-            _legend(axes, dots, loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2)
-    return plot
-
-
-def score_table(
-    measure: str, ranks: Mapping[str, np.ndarray], mrr: Mapping[str, float] | None = None
-) -> pd.DataFrame:
-    """Formats each run's scores. An `mrr` that is given replaces that of the cut-off ranks."""
-    rows, mrr = [], mrr or {}
-    for name, run_ranks in ranks.items():
-        scores = summarise(run_ranks)
-        low, high = scores.interval
-        rows.append(
-            {
-                "": name,
-                measure: f"{scores.accuracy:.3f}",
-                "95% interval": f"{low:.3f} to {high:.3f}",
-                "MRR": f"{mrr.get(name, scores.mrr):.3f}",
-                "targets": f"{scores.targets:,}",
-            }
-        )
-    return pd.DataFrame(rows)
+def coverage(caption: str, items: Mapping[Line, pd.Series]) -> Block:
+    """Plots how some items spread. The legend counts the different ones."""
+    counted = {
+        line._replace(name=f"{line.name} ({of_line.nunique():,} different)"): of_line
+        for line, of_line in items.items()
+    }
+    with _drawing(block := _block(caption, counted)) as axes:
+        for line, of_line in counted.items():
+            shares = of_line.value_counts(normalize=True).cumsum()
+            axes.plot(np.arange(len(shares) + 1), [0, *shares], c=line.colour)
+        axes.set(xlabel="the most frequent items", ylabel="their share of the targets")
+        axes.locator_params("x", integer=True, nbins=6)
+    return block
 
 
 def banded(values: np.ndarray, firsts: Sequence[int]) -> "pd.Categorical[Any]":
@@ -196,22 +134,16 @@ def banded(values: np.ndarray, firsts: Sequence[int]) -> "pd.Categorical[Any]":
     return pd.Categorical.from_codes(np.digitize(values, firsts) - 1, pd.Index(names))
 
 
+def _block(caption: str, lines: Iterable[Line]) -> Block:
+    return Block(caption, legend={line.name: line.colour for line in lines})
+
+
 @contextlib.contextmanager
-def _drawing(plot: Plot, height: float = 3.2) -> Iterator[Axes]:
-    """Yields axes to draw on, and afterwards makes them the `plot`'s image."""
+def _drawing(block: Block, height: float = _INCHES[1]) -> Iterator[Axes]:
+    """Yields axes to draw on, and afterwards makes them the block's image."""
     svg = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((5.2, height), layout="constrained")
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure((_INCHES[0], height), layout="constrained")
         yield figure.subplots()
         figure.savefig(svg, format="svg", metadata=_NO_METADATA)
-    plot.source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _legend(axes: Axes, by_label: Mapping[str, Artist | BarContainer], **style: Any) -> None:
-    """The labels are passed explicitly, or Matplotlib would leave out any that starts with _."""
-    labels = [
-        label if len(label) < _LABEL_CHARACTERS else label[: _LABEL_CHARACTERS - 2] + "…"
-        for label in by_label
-    ]
-    axes.legend(list(by_label.values()), labels, frameon=False, fontsize=8, **style)
+    block.image = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,186 +1,165 @@
-"""The sections of a report on hotel models."""
+"""What a report shows of a hotel model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxtrip.core.numerics.metrics import MISS, reciprocal
-from jaxtrip.core.score_tables import MODEL, format_left_out, format_period
+from jaxtrip.core.dtypes import TEXT
+from jaxtrip.core.numerics.metrics import MISS
+from jaxtrip.core.score_tables import MODEL
 from jaxtrip.data.io.tables import Source
-from jaxtrip.hotels import demo
+from jaxtrip.data.names import distinct_names
 from jaxtrip.hotels.config import DEFAULT_K
 from jaxtrip.hotels.evaluation.report import HotelReport
+from jaxtrip.hotels.evaluation.scores import events_before
 from jaxtrip.hotels.recommender import HotelRecommender
-from jaxtrip.reporting import figures
-from jaxtrip.reporting.figures import Plot, banded
+from jaxtrip.reporting.blocks import Block, shortened
+from jaxtrip.reporting.embedding_map import MOST_MAPPED, embedding_map
+from jaxtrip.reporting.figures import banded
+from jaxtrip.reporting.hotel_trials import Trial, on_file, on_own_events
+from jaxtrip.reporting.runs import ReportedRun, RunName, Scored
 
-_MEASURE = f"hit@{DEFAULT_K}"
-_SAMPLED_SESSIONS = 2000
-_EXAMPLE_SESSIONS = 8
-_HOTELS_PER_EXAMPLE = 4
-_HISTORY_BANDS = [1, 2, 3, 5, 10]
-_POPULARITY_BANDS = [0, 1, 3, 10, 30, 100]
+_MOST_LISTS, _EXAMPLES, _HOTELS_SHOWN = 2000, 8, 4
+_HISTORY_BANDS = (1, 2, 3, 5, 10)
+_POPULARITY_BANDS = (0, 1, 3, 10, 30, 100)
 
 
-def sections(
-    runs: Mapping[str, HotelRecommender], events: Source | None, names: Mapping[str, str]
-) -> dict[str, list[Plot]]:
-    """The plots under each heading.
+class _Listed(NamedTuple):
+    """One target, with the hotels before it and those that were recommended."""
 
-    Args:
-        runs: The models, by title.
-        events: Sessions to score them on. By default, those that a demo held out.
-        names: What to call the hotels, by id.
-    """
-    curves = {title: [model.fitted.curve] for title, model in runs.items()}
-    sessions = {title: _training_sessions(model) for title, model in runs.items()}
-    lists = {title: model.recommend(sessions[title]) for title, model in runs.items()}
-    entries = {title: table["item_id"] for title, table in lists.items()}
-    entries["the sessions' own hotels"] = next(iter(sessions.values()))["item_id"]
-    hotel_count = max(len(model.hotels()) for model in runs.values())
-    facts = pd.DataFrame(_facts(title, model) for title, model in runs.items())
+    earlier: list[str]
+    recommended: list[str]
+    answer: str
+    rank: int
+
+
+def reported_run(
+    name: RunName, model: HotelRecommender, events: Source | None, given: Mapping[str, str]
+) -> ReportedRun:
+    """It is scored on the `events`, or else on its own. The `given` names replace ids."""
+    trial = on_own_events(model.fitted) if events is None else on_file(model.fitted, events)
+    hotels, names = model.hotels().set_index("item_id"), dict(given)
+    if column := model.offer.name_column:
+        listed = model.fitted.catalog.others[column].dropna().astype(TEXT)
+        names = dict(zip(listed.index, listed, strict=True)) | names
+    names = distinct_names(names, hotels[["market"]])
+    common = name, model.fitted.is_generated, _facts(model, hotels)
+    plots = [model.fitted.curve], _map(name, model, hotels, names)
+    if isinstance(trial, str):
+        return ReportedRun(*common, trial, *plots, examples=None)
+    lists = _lists(trial)
+    examples = _examples(name, lists[:_EXAMPLES], len(trial.targets), names)
+    booked = _booked(name, trial.report) if trial.report else []
+    return ReportedRun(*common, _scored(trial, lists), *plots, examples, booked)
+
+
+def _facts(model: HotelRecommender, hotels: pd.DataFrame) -> dict[str, str]:
+    sessions, origins = model.fitted.model.inventory.sessions.shape[0], hotels["origin"]
+    size = f"{len(hotels):,} hotels, {len(model.markets):,} markets"
     return {
-        "Runs": [Plot("Scores are not probabilities, so there is no calibration.", table=facts)],
-        **_score_sections(runs, events),
-        "Learning curves and coverage": [
-            figures.curves("Training loss. Methods differ in what they measure.", "loss", curves),
-            figures.coverage(
-                "Catalogue coverage: how widely the lists for training sessions spread.",
-                entries,
-                hotel_count,
-            ),
-        ],
-        "Map of the embeddings": [_map(title, model) for title, model in runs.items()],
-        "Example sessions": [
-            _examples(title, sessions[title], lists[title], names) for title in runs
-        ],
-    }
-
-
-def _score_sections(
-    runs: Mapping[str, HotelRecommender], events: Source | None
-) -> dict[str, list[Plot]]:
-    if events is None:
-        events = next(filter(None, map(_demo_sessions, runs.values())), None)
-    reports = {}
-    if events is not None:
-        reports = {title: model.evaluate(events) for title, model in runs.items()}
-    if not reports or not all(report.ranks for report in reports.values()):
-        advice = Plot("For scores, give sessions that the fit has not seen with --events.")
-        return {"Beside the baselines": [advice]}
-
-    first = next(iter(reports.values()))
-    baselines = {f"{name} (baseline)": r for name, r in first.ranks.items() if name != MODEL}
-    uncut = {title: report.ranks[MODEL] for title, report in reports.items()} | baselines
-    ranks = {name: np.where(r <= DEFAULT_K, r, MISS) for name, r in uncut.items()}
-    mrr = {name: reciprocal(r).mean() for name, r in uncut.items()}
-    best_baseline = max(baselines, key=lambda name: np.count_nonzero(ranks[name]))
-
-    def by_band(
-        caption: str, values: Callable[[HotelReport], np.ndarray], bands: list[int]
-    ) -> Plot:
-        groups = {
-            name: (banded(values(report), bands), ranks[name])
-            for name, report in (reports | {best_baseline: first}).items()
-        }
-        return figures.by_group(caption, _MEASURE, groups)
-
-    return {
-        "Beside the baselines": [
-            figures.intervals(
-                "Each session's last hotel as `recommend` ranks it, with 95% intervals.",
-                _MEASURE,
-                ranks,
-                len(runs),
-            ),
-            Plot("Baselines are the first run's.", table=figures.score_table(_MEASURE, ranks, mrr)),
-            *(Plot(line) for line in _caveats(first) if line),
-        ],
-        "Where it is right": [
-            by_band("By the hotels clicked before.", lambda report: report.history, _HISTORY_BANDS),
-            by_band(
-                "By popularity: the right hotel's training sessions.",
-                lambda report: report.popularity,
-                _POPULARITY_BANDS,
-            ),
-            *(plot for title, report in reports.items() for plot in _booked(title, report)),
-        ],
-    }
-
-
-def _caveats(report: HotelReport) -> list[str]:
-    lines = format_left_out("Sessions", report.left_out)
-    lines += format_period(report.not_after_training, len(report.history))
-    if report.moved:
-        told = report.known_market_scores[MODEL].accuracy
-        lines.append(
-            f"{report.moved:,} sessions changed market for their last hotel. Told that market, "
-            f"the first run has {_MEASURE} {told:.3f}."
-        )
-    return lines
-
-
-def _booked(title: str, report: HotelReport) -> list[Plot]:
-    if not len(report.bookings):
-        return []
-    ranks, mrr = report.booked_ranks.reset_index(), report.booked_mrr.reset_index()
-    return [
-        Plot(f"{title}: the booked hotel's mean rank.", table=ranks.round(2)),
-        Plot(f"{title}: its MRR at the booking.", table=mrr.round(3)),
-    ]
-
-
-def _demo_sessions(model: HotelRecommender) -> Path | None:
-    """The file of held-out sessions, if the model is a demo's."""
-    if model.workdir is None:
-        return None
-    file = demo.held_out(model.workdir)
-    return file if file.exists() else None
-
-
-def _training_sessions(model: HotelRecommender) -> pd.DataFrame:
-    """A sample of them, as events. A workdir does not keep their order, so any will do."""
-    inventory = model.fitted.model.inventory
-    rows = np.random.default_rng(0).permutation(inventory.sessions.shape[0])[:_SAMPLED_SESSIONS]
-    sessions, hotels = inventory.sessions[rows].nonzero()
-    return pd.DataFrame(
-        {"session_id": sessions, "step": hotels, "item_id": inventory.hotels.decode(hotels)}
-    )
-
-
-def _facts(title: str, model: HotelRecommender) -> dict[str, str]:
-    data = f"{model.fitted.model.inventory.sessions.shape[0]:,} sessions"
-    if _demo_sessions(model):
-        data += " (generated)"
-    origins = model.hotels()["origin"].value_counts()
-    return {
-        "run": title,
         "method": model.config.name,
-        "data": data,
-        "vectors": ", ".join(f"{count:,} {origin}" for origin, count in origins.items()),
+        "data": size if model.config.name == "concepts" else f"{sessions:,} sessions, {size}",
+        "vectors by origin": ", ".join(f"{o}: {n:,}" for o, n in origins.value_counts().items()),
         "settings": ", ".join(f"{name}={value}" for name, value in asdict(model.config).items()),
     }
 
 
-def _map(title: str, model: HotelRecommender) -> Plot:
-    mapped = model.hotels().query("origin != 'none'").nlargest(figures.MAPPED, "sessions")
-    caption = f"{title}: t-SNE of the {len(mapped):,} most clicked, coloured by market."
-    vectors = model.vectors().loc[mapped["item_id"]].to_numpy()
-    return figures.embedding_map(caption, vectors, mapped["market"])
+def _lists(trial: Trial) -> list[_Listed]:
+    """Of a sample of the targets, in random order."""
+    chosen = np.random.default_rng(0).permutation(len(trial.targets))[:_MOST_LISTS]
+    ordered, model = np.sort(chosen), trial.model
+    before = events_before(trial.events, trial.targets[ordered])
+    top = model.top_k(model.sessions(before), DEFAULT_K, keep_seen=False)
+    ids = pd.Series(model.inventory.hotels.decode(top["hotel"].to_numpy()))
+    recommended = ids.groupby(top["session"].to_numpy()).agg(list)
+    rows = before.first_interests()
+    earlier = before.frame["item"].iloc[rows].astype(object)
+    earlier = earlier.groupby(before.session_of_row[rows]).agg(list)
+    answers = trial.events.frame["item"].to_numpy()[trial.targets]
+    return [
+        _Listed(earlier[n], recommended.get(n, []), answers[target], trial.ranks[MODEL][target])
+        for n, target in zip(np.searchsorted(ordered, chosen), chosen, strict=True)
+    ]
 
 
-def _examples(
-    title: str, sessions: pd.DataFrame, lists: pd.DataFrame, names: Mapping[str, str]
-) -> Plot:
-    def first_names(ids: pd.Series) -> str:
-        return ", ".join(names.get(item, item) for item in ids[:_HOTELS_PER_EXAMPLE])
+def _scored(trial: Trial, lists: list[_Listed]) -> Scored:
+    inventory = trial.model.inventory
+    popularity = inventory.counts[inventory.encode(trial.events)[trial.targets]]
+    notes = [note for note in trial.notes if note]
+    if unseen := np.count_nonzero(popularity == 0):
+        notes.append(f"{unseen:,} targets have no session in training. They are scored too.")
+    is_of_places = trial.model.config.name == "queries"
+    advice = dict.fromkeys([-1, 0], "jaxtrip hotels compare, which scores every method")
+    return Scored(
+        k=DEFAULT_K,
+        measure=f"hit@{DEFAULT_K}",
+        mrr="MRR",
+        subject="next place" if is_of_places else "next hotel",
+        sample=trial.sample,
+        keys=trial.keys,
+        ranks=trial.ranks,
+        groups={
+            "By the hotels clicked before.": banded(trial.history, _HISTORY_BANDS),
+            "By the right hotel's sessions in training.": banded(popularity, _POPULARITY_BANDS),
+        },
+        notes=notes,
+        first_choices=pd.Series([next(iter(row.recommended), None) for row in lists]),
+        answers=pd.Series([row.answer for row in lists]),
+        catalogue=len(inventory.hotels.values),
+        is_of_a_file=trial.report is not None,
+        advice={} if is_of_places else advice,
+    )
 
-    def by_session(table: pd.DataFrame) -> pd.Series:
-        return table.dropna(subset="item_id").groupby("session_id")["item_id"].agg(first_names)
 
-    table = pd.DataFrame({"clicked": by_session(sessions), "recommended": by_session(lists)})
-    caption = f"{title}: training sessions, drawn at random."
-    return Plot(caption, table=table[:_EXAMPLE_SESSIONS].fillna(""))
+def _booked(name: RunName, report: HotelReport) -> list[Block]:
+    if not len(report.bookings):
+        return []
+    ranks = report.booked_ranks.round(2).reset_index().rename(columns=_in_words)
+    mrr = report.booked_mrr.round(3).rename(index=_in_words).reset_index().rename(columns=_in_words)
+    caption = (
+        f"{name}. The booked hotel's mean rank, so many clicks before it was booked. Last clicked "
+        "puts the latest click first, and order shown is the list as the site had it."
+    )
+    if report.unranked_bookings:
+        caption += f" Left out: {report.unranked_bookings:,} of hotels unknown or not shown."
+    return [
+        Block(caption, table=ranks, is_wide=True),
+        Block(f"{name}. Its MRR at the booking.", table=mrr, is_wide=True),
+    ]
+
+
+def _in_words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _map(
+    name: RunName, model: HotelRecommender, hotels: pd.DataFrame, names: Mapping[str, str]
+) -> Block:
+    mapped = hotels[hotels["origin"] != "none"].nlargest(MOST_MAPPED, "sessions")
+    caption = f"{name}. t-SNE of the {len(mapped):,} most popular of {len(hotels):,} hotels"
+    caption += ", coloured by market." if model.markets else "."
+    vectors = model.vectors().loc[mapped.index].to_numpy()
+    labels = [names.get(hotel, hotel) for hotel in mapped.index]
+    return embedding_map(caption, vectors, labels, mapped["market"])
+
+
+def _examples(name: RunName, lists: list[_Listed], count: int, names: Mapping[str, str]) -> Block:
+    def named(hotels: list[str]) -> list[str]:
+        return [names.get(hotel, hotel) for hotel in hotels]
+
+    rows = [
+        {
+            "clicked": shortened(named(row.earlier), _HOTELS_SHOWN, " → ", keeps_last=True),
+            "recommended": shortened(named(row.recommended), _HOTELS_SHOWN, "; "),
+            "went on to": names.get(row.answer, row.answer),
+            "rank": "not offered" if row.rank == MISS else row.rank,
+        }
+        for row in lists
+    ]
+    caption = f"{name}. {len(rows)} of its {count:,} targets, drawn at random."
+    if any(row.rank == MISS for row in lists):
+        caption += " A hotel is not offered if it is unknown, or outside the latest market."
+    return Block(caption, table=pd.DataFrame(rows), is_wide=True)

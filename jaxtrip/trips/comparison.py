@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtrip.core.errors import JaxtripError
 from jaxtrip.core.files import PathLike
 from jaxtrip.core.numerics.metrics import MISS
-from jaxtrip.core.numerics.paired import Difference, differences
+from jaxtrip.core.numerics.paired import Difference, clear_sign, differences
 from jaxtrip.core.progress import phase
 from jaxtrip.core.ranked_lists import check_k
 from jaxtrip.core.score_tables import MODEL, Json, as_html, format_left_out
@@ -54,8 +54,7 @@ class Comparison:
     @property
     def better(self) -> str | None:
         """Whichever is the more accurate by its interval, "a" or "b", or None if neither is."""
-        low, high = self.overall["accuracy"].interval or (0, 0)
-        return "b" if low > 0 else "a" if high < 0 else None
+        return {1: "b", -1: "a"}.get(clear_sign(self.overall["accuracy"]))
 
     @property
     def verdict(self) -> str:

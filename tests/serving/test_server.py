@@ -3,12 +3,14 @@
 import socket
 import threading
 
+import httpx
 import pytest
 import uvicorn
 
 from jaxtrip import JaxtripError, hotels
 from jaxtrip.serving import limits, server
 from jaxtrip.serving.app import create_app
+from tests.helpers import serving
 
 HALF_A_HEADER = b"POST /v1/hotels/rank HTTP/1.1\r\nHost: localhost\r\n"
 HALF_A_BODY = HALF_A_HEADER + b'Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{"k"'
@@ -64,3 +66,10 @@ def test_a_stalled_client_does_not_keep_it_from_stopping(running, monkeypatch):
 def test_the_port_is_held_from_the_start():
     with server.bound("127.0.0.1", 0) as first, pytest.raises(JaxtripError, match="cannot listen"):
         server.bound(*first.getsockname())
+
+
+def test_on_loopback_another_sites_name_is_refused(stored):
+    with serving(f"--hotels={stored}/als") as address:
+        assert address.startswith("http://127.0.0.1:")
+        reply = httpx.get(f"{address}/healthz", headers={"Host": "other.example"}, trust_env=False)
+    assert reply.status_code == 400

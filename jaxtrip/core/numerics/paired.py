@@ -47,3 +47,9 @@ def differences(a: np.ndarray, b: np.ndarray, groups: np.ndarray) -> dict[str, D
         shown = interval if len(distinct) >= FEWEST_FOR_INTERVAL else None
         found[name] = Difference(float(of_a.mean()), float(of_b.mean()), change, shown)
     return found
+
+
+def clear_sign(found: Difference) -> int:
+    """1 if b is better beyond chance, -1 if it is worse, and 0 if that cannot be told."""
+    low, high = found.interval or (0, 0)
+    return (low > 0) - (high < 0)

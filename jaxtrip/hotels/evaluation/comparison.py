@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtrip.core.numerics.metrics import MISS, summarise
-from jaxtrip.core.numerics.paired import Difference, differences
+from jaxtrip.core.numerics.paired import Difference, clear_sign, differences
 from jaxtrip.core.score_tables import Json, as_html, format_left_out
 
 
@@ -61,11 +61,10 @@ class MethodComparison:
     def verdict(self) -> str:
         """Whether the best method beats the best baseline, in a sentence."""
         method, baseline = self.best_method, self.best_baseline
-        interval = self._differences(method, baseline)["accuracy"].interval
-        if interval is None:
+        found = self._differences(method, baseline)["accuracy"]
+        if found.interval is None:
             return "There are too few targets to choose a method."
-        low, high = interval
-        outcome = "beats" if low > 0 else "loses to" if high < 0 else "cannot be told from"
+        outcome = {1: "beats", -1: "loses to", 0: "cannot be told from"}[clear_sign(found)]
         return f"The best method, --method={method}, {outcome} the best baseline, {baseline}."
 
     def as_json(self) -> Json:

@@ -32,6 +32,7 @@ class HotelReport:
         k: The length of the lists.
         ranks: By name, each target's rank by "model" and by each baseline, with 0 for a miss.
         known_market_ranks: The same when the target's market is given.
+        rows: Each target's row in the table of events, from 0.
         history: How many hotels came before each target.
         popularity: In how many training sessions each target is.
         moved: How many targets are in another market than `recommend` searches.
@@ -52,6 +53,7 @@ class HotelReport:
     k: int
     ranks: Mapping[str, np.ndarray]
     known_market_ranks: Mapping[str, np.ndarray]
+    rows: np.ndarray
     history: np.ndarray
     popularity: np.ndarray
     moved: int

@@ -16,7 +16,7 @@ from jaxtrip.hotels.evaluation.targets import (
     last_hotels,
     was_trained_on,
 )
-from jaxtrip.hotels.inference.hotel_model import HotelModel
+from jaxtrip.hotels.inference.hotel_model import HotelModel, Sessions
 from jaxtrip.hotels.model.inventory import EVERYWHERE
 from jaxtrip.hotels.ranking.ranker import Ranker
 from jaxtrip.hotels.ranking.session_features import (
@@ -57,6 +57,7 @@ def evaluate(
         k=k,
         ranks=ranks,
         known_market_ranks=known_market_ranks,
+        rows=events.frame.index.to_numpy()[targets.rows],
         history=targets.history,
         popularity=model.inventory.counts[model.inventory.encode(events)[targets.rows]],
         moved=moved,
@@ -72,12 +73,12 @@ def recommended_ranks(
     model: HotelModel, baselines: Baselines | None, events: Events, targets: np.ndarray
 ) -> _Ranks:
     """Each of the `targets`' rank in `recommend`'s list, from its session's events before it."""
-    histories, answers = _before(events, targets), model.inventory.encode(events)[targets]
-    markets = model.inventory.session_markets(histories)
-    return _market_ranks(model, baselines, histories, markets, answers, keep_seen=False)
+    sessions = model.sessions(events_before(events, targets))
+    return _market_ranks(model, baselines, sessions, model.inventory.encode(events)[targets])
 
 
-def _before(events: Events, targets: np.ndarray) -> Events:
+def events_before(events: Events, targets: np.ndarray) -> Events:
+    """Only the sessions of the `targets`, each up to its own."""
     target_of_session = np.zeros(len(events.starts), int)
     target_of_session[events.session_of_row[targets]] = targets
     return events.select(np.arange(len(events)) < target_of_session[events.session_of_row])
@@ -89,17 +90,16 @@ def _last_hotel_ranks(
     """The ranks in `recommend`'s list, those in the target's market, and where these differ."""
     if not len(targets):
         return {}, {}, 0
-    ranks = recommended_ranks(model, baselines, events, targets)
+    sessions = model.sessions(events_before(events, targets))
     answers = model.inventory.encode(events)[targets]
-    markets = model.inventory.session_markets(_before(events, targets))
+    ranks = _market_ranks(model, baselines, sessions, answers)
     told = {name: found.copy() for name, found in ranks.items()}
     actual = _target_markets(model, events, targets)
-    is_moved = (actual != markets) & (actual != EVERYWHERE)
+    is_moved = (actual != sessions.markets) & (actual != EVERYWHERE)
     if is_moved.any():
-        searches = events.up_to(targets[is_moved], _LONGEST_HISTORY)
-        there = _market_ranks(
-            model, baselines, searches, actual[is_moved], answers[is_moved], False
-        )
+        searches = model.sessions(events.up_to(targets[is_moved], _LONGEST_HISTORY))
+        searches = searches._replace(markets=actual[is_moved])
+        there = _market_ranks(model, baselines, searches, answers[is_moved])
         for name in told:
             told[name][is_moved] = there[name]
     return ranks, told, int(is_moved.sum())
@@ -115,14 +115,13 @@ def _target_markets(model: HotelModel, events: Events, targets: np.ndarray) -> n
 def _market_ranks(
     model: HotelModel,
     baselines: Baselines | None,
-    histories: Events,
-    markets: np.ndarray,
+    sessions: Sessions,
     answers: np.ndarray,
-    keep_seen: bool,
+    keep_seen: bool = False,
 ) -> _Ranks:
-    """For each session of `histories`, its answer's rank among the hotels of its market."""
-    sessions = model.sessions(histories)._replace(markets=markets)
-    seen, places = sessions.hotels.seen, model.places_in(markets, answers)
+    """For each session, its answer's rank among the hotels of its market."""
+    seen, markets = sessions.hotels.seen, sessions.markets
+    places = model.places_in(markets, answers)
     ranks = np.full(len(answers), MISS)
     for chunk in model.scored_chunks(sessions, keep_seen):
         ranks[chunk.sessions] = ranks_among(chunk.scores, places[chunk.sessions])
@@ -148,7 +147,8 @@ def _booking_ranks(
     histories = events.up_to(bookings.moments, _LONGEST_HISTORY, bookings.rows)
     markets = _target_markets(model, events, bookings.rows)
     answers = model.inventory.encode(events)[bookings.rows]
-    ranks = _market_ranks(model, baselines, histories, markets, answers, keep_seen=True)
+    sessions = model.sessions(histories)._replace(markets=markets)
+    ranks = _market_ranks(model, baselines, sessions, answers, keep_seen=True)
     # The last-clicked hotel, and then the rest by popularity.
     places = model.places_in(markets, answers)
     of_last = model.places_in(markets, model.inventory.last_clicked(histories))

@@ -11,7 +11,7 @@ export function combobox(input, { search, describe, choose, whenNone = () => nul
   const list = element("ul", { id: `${input.id}-matches`, role: "listbox", ariaLabel: "Matches", hidden: true });
   const messages = element("div", { role: "status" });
   const showMessage = panel(messages, input);
-  let matches = [], selected = 0, searches = 0, searching;
+  let matches = [], selected = 0, searches = 0, searching, isSearching = false;
 
   function open(found, index = 0) {
     [matches, selected] = [found, index];
@@ -28,17 +28,21 @@ export function combobox(input, { search, describe, choose, whenNone = () => nul
 
   function look({ evenIfEmpty = false } = {}) {
     const text = input.value.trim();
+    let found = [];
     searching = showMessage(++searches, async (signal) => {
       const slow = setTimeout(() => signal.aborted || open([]), PATIENCE_MS);
-      let found = [];
+      isSearching = true;
       try {
         if (text || evenIfEmpty) found = await search(text, signal);
       } finally {
         clearTimeout(slow);
-        if (!signal.aborted) open(document.activeElement === input ? found : []);
+        if (!signal.aborted) {
+          isSearching = false;
+          open(document.activeElement === input ? found : []);
+        }
       }
       return text && !found.length ? [note(`Nothing matches “${text}”. `, whenNone(text))] : [];
-    });
+    }).then(() => found);
   }
 
   function take(match) {
@@ -56,9 +60,11 @@ export function combobox(input, { search, describe, choose, whenNone = () => nul
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing || !(step || ["Enter", "Escape"].includes(event.key))) return;
     event.preventDefault();
-    const typed = input.value;
-    await searching; // A quick typist's key is for the matches still on their way.
-    if (input.value !== typed) return;
+    if (isSearching) { // A quick typist's key is for the matches still on their way.
+      const [typed, found] = [input.value, await searching];
+      if (input.value !== typed || !found.length) return;
+      if (event.key === "Enter" && !matches.length) open(found); // The focus has moved on since.
+    }
     if (event.key === "Escape") open([]);
     else if (!matches.length) look({ evenIfEmpty: Boolean(step) });
     else if (step) open(matches, (selected + step + matches.length) % matches.length);

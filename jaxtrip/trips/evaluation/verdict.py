@@ -24,15 +24,16 @@ def verdict(report: TripReport, run: Workdir) -> str:
     if len(ours) < _FEW_TARGETS:
         return (
             f"The model cannot be told from the best baseline, {best}, on only {len(ours)} "
-            f"held-out trips; try {_advice(run, len(ours), is_close=True)}."
+            f"held-out trips; try {advice(run, len(ours), is_close=True)}."
         )
     if change > margin:
         return f"The model beats {figures}."
     outcome = "loses to" if change < -margin else "does not clearly beat"
-    return f"The model {outcome} {figures}; try {_advice(run, len(ours), change >= -margin)}."
+    return f"The model {outcome} {figures}; try {advice(run, len(ours), change >= -margin)}."
 
 
-def _advice(run: Workdir, targets: int, is_close: bool) -> str:
+def advice(run: Workdir, targets: int, is_close: bool) -> str:
+    """What to try if the model does not beat the best baseline."""
     if nearest_preset(run.config) != "best":
         return "--preset=best"
     has_more_folds = run.config.split == "folds" and len(run.finished_folds()) == 1

@@ -5,7 +5,7 @@ import { button, count, element, note } from "../dom.js";
 import { Refusal, get, post } from "../server.js";
 import { placesOf } from "../trips/places.js";
 import { hotelCard } from "./card.js";
-import { hotelsIn, rulesOf } from "./catalogue.js";
+import { hotelsIn, hotelsOf, rulesOf } from "./catalogue.js";
 
 const SHOWN = 9, CANDIDATES = 60, EVENTS = 200;
 const NONE_KNOWN = "No hotels known here.";
@@ -23,7 +23,7 @@ export async function loadList(state, stay, models, signal) {
 
   const events = state.seen.slice(-EVENTS).map(({ id, action }) => ({ item_id: id, action }));
   const found = await (state.search && models.concepts
-    ? searched(state, market, models.concepts, signal)
+    ? searched(state, market, models, signal)
     : retrieved(state, market, events, models.clicks, signal));
   const seen = new Set(state.seen.map(({ id }) => id));
   let hotels = found.hotels.filter(({ id }) => !seen.has(id));
@@ -61,11 +61,12 @@ async function retrieved(state, market, events, model, signal) {
   return { hotels: hotelsIn(reply, model), order: "The most clicked come first.", notes: [] };
 }
 
-async function searched(state, market, model, signal) {
+async function searched(state, market, { concepts: model, clicks }, signal) {
   const parameters = { concept: state.search, market: model.markets ? market : null, k: CANDIDATES, ...rulesOf(state, model) };
   const lacking = [market && !model.markets && "markets", (state.min || state.max) && !model.columns.price && "prices"].filter(Boolean);
   try {
     const reply = await get("v1/hotels/search", parameters, signal);
+    await hotelsOf(reply.results.map(({ id }) => id), clicks, signal); // It may know more of them.
     const notes = [`Looking for: ${reply.concepts.join(", ")}.`, ...reply.notes.map(sentence)];
     if (lacking.length) notes.push(`The model of concepts has no ${lacking.join(" or ")}, so the search ignores them.`);
     return { hotels: hotelsIn(reply, model), order: "The most praised come first.", notes };

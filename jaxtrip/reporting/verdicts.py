@@ -1,0 +1,57 @@
+"""The sentences that a report opens with."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxtrip.core.numerics.paired import Difference, clear_sign
+from jaxtrip.reporting.runs import ReportedRun, RunName, RunPair, Scored
+from jaxtrip.trips.evaluation.report import LIVE
+
+
+def verdict_on(run: ReportedRun) -> str:
+    """How often it is right, and whether that beats the best baseline, after the run's name."""
+    if isinstance(scored := run.scored, str):
+        return f"has no scores: {scored}"
+    best = scored.baselines[0]
+    found = scored.against(best)
+    sign, baseline = clear_sign(found), f"the best simple baseline, {best}, at {found.a:.1%}"
+    outcome = {1: "beats", -1: "is worse than", 0: "cannot be told from"}[sign]
+    sentences = [
+        f"has the right {scored.subject} among its first {scored.k} for {found.b:.1%} of "
+        f"{len(scored.keys):,} {scored.sample}.",
+        f"That {outcome} {baseline}: {_in_points(found)}.",
+    ]
+    if LIVE in scored.ranks:
+        live = np.mean(scored.within_k(LIVE) > 0)
+        sentences.append(f"Told nothing of the next stay, as in live use, it has {live:.1%}.")
+    if sign in scored.advice:
+        sentences.append(f"Try {scored.advice[sign]}.")
+    return " ".join(sentences)
+
+
+def comparisons(runs: dict[RunName, Scored], pairs: Sequence[RunPair]) -> list[str]:
+    """Which run is the better one, and which cannot be compared."""
+    sentences = []
+    for pair in pairs:
+        found = pair.by_measure["accuracy"]
+        outcomes = {1: "is better than", -1: "is worse than", 0: "cannot be told from"}
+        sentences.append(
+            f"{pair.b.letter} {outcomes[clear_sign(found)]} {pair.a.letter} on the same "
+            f"{pair.targets:,} targets: {_in_points(found)}."
+        )
+    apart = [name.letter for name in runs if all(name != pair.b for pair in pairs)]
+    if len(apart) > 1:
+        sentences.append(
+            f"{', '.join(apart[:-1])} and {apart[-1]} were scored on different targets, so their "
+            "scores cannot be compared. Each stands beside its own baselines."
+        )
+    return sentences
+
+
+def _in_points(found: Difference) -> str:
+    change = f"{100 * found.difference:+.1f} points"
+    if found.interval is None:
+        return f"{change}, on too few targets to tell"
+    low, high = found.interval
+    return f"{change}, with a 95% interval of {100 * low:+.1f} to {100 * high:+.1f}"
