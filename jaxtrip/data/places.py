@@ -22,7 +22,7 @@ from jaxtrip.data.stays import Stays
 
 NAME, REGION, LATITUDE, LONGITUDE = "name", "region", "latitude", "longitude"
 MAX_ATTRIBUTES = 8
-_LONGEST_DESCRIPTION = 40
+_LONGEST_DESCRIPTION = 80
 """In characters, on average. A longer column is prose, and no place's state or category."""
 _REGIONS = ("region", "country", "hotel_country", "state")
 

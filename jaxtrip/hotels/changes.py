@@ -12,7 +12,7 @@ from jaxtrip.core.progress import log, report_count, warnings_only
 from jaxtrip.core.vocabulary import UNKNOWN
 from jaxtrip.data.catalog import Catalog
 from jaxtrip.data.io.tables import Source
-from jaxtrip.data.rules.candidates import Candidates, read_one_list
+from jaxtrip.data.rules.candidates import Candidates, read_id_column
 from jaxtrip.data.schema import SPELLINGS
 from jaxtrip.hotels.inference.new_hotels import with_new_hotels
 from jaxtrip.hotels.model.inventory import Status
@@ -36,7 +36,7 @@ def with_removed(fitted: FittedRun, hotels: Candidates) -> FittedRun:
     """`HotelRecommender.without_hotels`"""
     known = fitted.model.inventory.hotels
     headers = fitted.catalog.headers.get("item"), fitted.reader.of_events.roles.get("item")
-    ids = read_one_list(hotels, [*filter(None, headers), *SPELLINGS["item"]], known, "hotels")
+    ids = read_id_column(hotels, [*filter(None, headers), *SPELLINGS["item"]], known, "hotels")
     if unknown := [hotel for hotel in ids if hotel not in known]:
         if len(unknown) == len(ids):
             raise JaxtripError(f"the model knows none of the hotels, such as {ids[0]!r:.60}")

@@ -45,7 +45,7 @@ def _labels(points: np.ndarray, names: list[str]) -> list[str]:
     """Each runs from its point towards the middle of the map, unless it would cover another."""
     labels, taken = [""] * len(names), list[tuple[float, float, float]]()
     for n, ((x, y), name) in enumerate(zip(points, names, strict=True)):
-        label = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 9]}…{name[-8:]}"
+        label = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1].strip()}…"
         width = _LETTER_WIDTH * (len(label) + 2)
         left, right = (x - _MARGIN, x + width) if x < SIZE / 2 else (x - width, x + _MARGIN)
         is_free = all(abs(y - at) > _LINE_HEIGHT or right < a or left > b for a, b, at in taken)

@@ -49,17 +49,22 @@ def read_ids(ids: object, known: Vocabulary, field: str) -> list[str]:
     return [text for text in texts if text]
 
 
-def read_one_list(
-    given: Candidates, headers: Sequence[str], known: Vocabulary, field: str = "candidates"
+def read_id_column(
+    given: Candidates, headers: Sequence[str], known: Vocabulary, field: str
 ) -> list[str]:
-    """The ids of a list or a table, where there are no sessions to have lists of their own."""
+    """The ids of a list, or of one column of a table whatever its others hold."""
     if not is_table(given):
         return read_ids(given, known, field)
-    if field == "candidates":
-        return read_candidates(given, headers[0], known, {}).ids.dropna().tolist()
     table = _read(given, [*headers, "id"])  # type: ignore[arg-type]
     column = table.find([*headers, "id", *(table.headers if len(table.headers) == 1 else [])])
     return id_column(table, column or table.lacks(headers[0]), known).dropna().tolist()
+
+
+def read_candidate_list(given: Candidates, item_column: str, known: Vocabulary) -> list[str]:
+    """Where there are no sessions to have lists of their own. A plain list needs no pandas."""
+    if not is_table(given):
+        return read_ids(given, known, "candidates")
+    return read_candidates(given, item_column, known, {}).ids.dropna().tolist()
 
 
 def read_candidates(

@@ -24,7 +24,7 @@ from jaxtrip.data.io.cells import as_in_frame
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.roles.gaps import STRANGER
 from jaxtrip.data.rules.allowed import Rules
-from jaxtrip.data.rules.candidates import Candidates, read_one_list
+from jaxtrip.data.rules.candidates import Candidates, read_id_column
 from jaxtrip.data.schema import SPELLINGS
 from jaxtrip.hotels.answering.offer import Offer
 from jaxtrip.hotels.answering.users import KnownUsers
@@ -85,7 +85,7 @@ def of_users(fitted: FittedRun, given: Candidates, users: KnownUsers) -> Asked:
     """Users by their ids alone."""
     users.require()
     header = fitted.training_reader.of_events.roles["user"]
-    texts = read_one_list(given, [header, *SPELLINGS["user"]], users.ids, "users")
+    texts = read_id_column(given, [header, *SPELLINGS["user"]], users.ids, "users")
     ids = pd.Series(list(dict.fromkeys(texts)), dtype=TEXT)
     column = GivenColumn(ids, users.ids)
     if len(ids) > 1:

@@ -27,7 +27,10 @@ export function announce(message) {
   $("status").textContent = message;
 }
 
-export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+export function percent(share) {
+  if (share < 0.00001) return "<0.001%";
+  return `${share < 0.0005 ? (100 * share).toPrecision(1) : (100 * share).toFixed(1)}%`;
+}
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

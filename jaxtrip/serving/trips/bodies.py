@@ -78,6 +78,7 @@ class City(BaseModel):
     name: str | None = None
     country: str | None = None
     label: str | None = Field(None, description="If others have its name, one that is its own.")
+    about: str | None = Field(None, description="The places' first further column of text.")
     latitude: float | None = None
     longitude: float | None = None
 

@@ -32,6 +32,8 @@ class CityDirectory:
         self._names = dict(zip(listed.index, listed, strict=True)) | dict(names)
         self._descriptions = descriptions(facts.drop(columns=["id", model.workdir.schema.item]))
         self._labels = distinct_names(self._names, self._descriptions)
+        further = self._descriptions.drop(columns=REGION, errors="ignore")
+        self._about = further.iloc[:, 0].dropna().to_dict() if len(further.columns) else {}
         self._points = _points(facts)
         self._point_of = dict(
             zip(self._points.index, self._points.to_numpy().tolist(), strict=True)
@@ -51,7 +53,11 @@ class CityDirectory:
         name, label = self._names.get(city), self._labels.get(city)
         fields = {"id": city, "name": name, "country": self._countries.get(city)}
         point = dict(zip(COORDINATES, self._point_of.get(city, ()), strict=False))
-        return fields | point | {"label": None if label == name else label}
+        return (
+            fields
+            | point
+            | {"label": None if label == name else label, "about": self._about.get(city)}
+        )
 
     def search(self, query: str, k: int, where: Sequence[str]) -> list[str]:
         """The best k matches that meet the conditions, or without a query the most visited."""

@@ -15,7 +15,7 @@ from jaxtrip.data.io.cells import read_id
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.places import NAME, REGION, read_place_facts
 from jaxtrip.data.rules.allowed import Allowed, Rules
-from jaxtrip.data.rules.candidates import read_one_list
+from jaxtrip.data.rules.candidates import read_candidate_list
 from jaxtrip.data.rules.where import Facts
 from jaxtrip.trips.inference.ensemble import Ensemble
 from jaxtrip.trips.inputs.features import ITEM
@@ -88,7 +88,7 @@ class ItemCatalogue:
         """The codes of one list of candidates, if there is one, and the ids that are unknown."""
         if rules.candidates is None:
             return None, []
-        ids = read_one_list(rules.candidates, [self._schema.item], self.vocabulary)
+        ids = read_candidate_list(rules.candidates, self._schema.item, self.vocabulary)
         unknown = [id for id in dict.fromkeys(ids) if id not in self.vocabulary]
         return self.vocabulary.encode([*ids]), unknown
 

@@ -7,7 +7,7 @@ import { $, button, element } from "../dom.js";
 import { panel } from "../panel.js";
 import { addStays } from "./changes.js";
 import { startMap } from "./map.js";
-import { findPlaces, nameOf } from "./places.js";
+import { findPlaces, nameOf, subtitleOf } from "./places.js";
 import { loadPlans } from "./plans.js";
 import { loadReasons } from "./reasons.js";
 import { rulesOf, tripOf } from "./request.js";
@@ -21,7 +21,7 @@ export function startTrips(inputs) {
   $("trips").hidden = false;
   const finder = combobox($("find"), {
     search: (query, signal) => findPlaces({ query }, signal),
-    describe: (place) => [nameOf(place), element("small", {}, place.country)],
+    describe: (place) => [nameOf(place), element("small", {}, subtitleOf(place))],
     choose: (place) => addStays([place]),
     whenNone: (id) => button("Add it as an unknown place", () => {
       finder.clear();

@@ -6,7 +6,7 @@ import { nameOf } from "./places.js";
 import { fit } from "./projection.js";
 
 const MARGIN = 40, LARGEST_RADIUS = 24, STAY_RADIUS = 9;
-const LETTER_WIDTH = 6.8, LINE_HEIGHT = 14, LONGEST_LABEL = 22;
+const LETTER_WIDTH = 6.8, LINE_HEIGHT = 14, LONGEST_LABEL = 18;
 
 const pointOf = (place) => [place.latitude, place.longitude];
 const isMapped = (place) => place.latitude !== undefined;
@@ -68,8 +68,7 @@ function picture({ route, suggestions }, background, width) {
 function labels(marks, width, height) {
   const taken = marks.map(({ centre: [x, y] }) => ({ x, y, across: STAY_RADIUS - 2, down: STAY_RADIUS - 2 }));
   return marks.map(({ text: name, centre: [x, y], radius }) => {
-    // The end is kept, since that is where namesakes differ.
-    const short = name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 9)}…${name.slice(-8)}` : name;
+    const short = shortened(name);
     const [across, down] = [short.length * LETTER_WIDTH / 2, LINE_HEIGHT / 2];
     const [dx, dy] = [radius + across + 3, radius + down + 1];
     const box = [[dx, 0], [-dx, 0], [0, -dy], [0, dy]]
@@ -79,6 +78,12 @@ function labels(marks, width, height) {
     if (box) taken.push(box);
     return box && text("name", [box.x, box.y], short);
   });
+}
+
+/** What tells namesakes apart is in brackets at the end, and is kept. */
+function shortened(name) {
+  const [, start, ending = ""] = name.match(/^(.*?)( \([^(]{1,14}\))?$/s);
+  return start.length > LONGEST_LABEL ? `${start.slice(0, LONGEST_LABEL - 1).trim()}…${ending}` : name;
 }
 
 function scaleBar(pixelsPerKm, height) {

@@ -7,6 +7,10 @@ const known = new Map();
 
 export const nameOf = (place) => place.label ?? place.name ?? place.id;
 
+/** What its name does not say already. */
+export const subtitleOf = (place) =>
+  [place.about, place.country].filter((text) => text && !nameOf(place).endsWith(`(${text})`)).join(" · ");
+
 export const placeOf = (id) => known.get(id) ?? { id };
 
 export function remember(places) {

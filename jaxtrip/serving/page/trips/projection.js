@@ -1,7 +1,7 @@
 // From latitudes and longitudes to a map's pixels.
 
 const KM_PER_DEGREE = 111.2;
-const LEAST_DEGREES = 0.02;
+const LEAST_DEGREES = 0.003;
 
 /** Fits the `points`, each [latitude, longitude], into a box. The map is true to scale at its middle. */
 export function fit(points, width, height, margin) {

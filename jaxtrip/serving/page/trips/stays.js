@@ -3,7 +3,7 @@
 import { button, element, note } from "../dom.js";
 import { beginNextTrip, removeStay, startAgain } from "./changes.js";
 import { fields, foldedFields, isTiming } from "./fields.js";
-import { nameOf, placeOf, placesOf } from "./places.js";
+import { nameOf, placeOf, placesOf, subtitleOf } from "./places.js";
 
 export async function loadStays(state, inputs, signal) {
   const past = inputs.history ? state.past : [];
@@ -27,7 +27,7 @@ function stayRow(state, inputs, list, index, owner) {
   return element("li", { className: "box" },
     element("div", { className: "title" },
       element("strong", {}, nameOf(place)),
-      element("small", {}, place.isUnknown ? "unknown to the model" : place.country),
+      element("small", {}, place.isUnknown ? "unknown to the model" : subtitleOf(place)),
       button("×", () => removeStay(list, index), { className: "remove", ariaLabel: `Remove ${nameOf(place)}` })),
     fields(inputs.columns.filter(isTiming), state, cellsOf, owner),
     foldedFields("Details", inputs.columns.filter((column) => !isTiming(column)), state, cellsOf, owner));

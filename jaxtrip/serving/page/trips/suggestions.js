@@ -3,7 +3,7 @@
 import { setFields } from "../address.js";
 import { $, button, element, note, percent } from "../dom.js";
 import { addStays } from "./changes.js";
-import { findPlaces, nameOf, placesOf, remember } from "./places.js";
+import { findPlaces, nameOf, placesOf, remember, subtitleOf } from "./places.js";
 import { askAbout, inOrder, rulesOf, tripOf } from "./request.js";
 
 const SHOWN = 8;
@@ -39,7 +39,7 @@ function card(place, isAsked) {
   return element("li", { className: "card" },
     button([
       element("strong", {}, nameOf(place)),
-      element("small", {}, place.country),
+      element("small", {}, subtitleOf(place)),
       isAsked && element("span", { className: "chance" }, percent(place.probability)),
       isAsked && element("progress", { value: place.probability, ariaHidden: "true" }),
     ], () => addStays([place]), { className: "pick" }),
