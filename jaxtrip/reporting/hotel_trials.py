@@ -25,8 +25,8 @@ from jaxtrip.hotels.workdir import FittedRun
 
 _REASONS = {
     "trained_on": "that it was fitted to",
-    "without_history": "with fewer than two hotels",
-    "before_the_test": "whose last new hotel was not held back",
+    "without_history": "with fewer than two different choices",
+    "before_the_test": "whose last new choice was not held back",
 }
 
 
@@ -42,6 +42,7 @@ class Trial:
     ranks: Mapping[str, np.ndarray]
     sample: str
     notes: Sequence[str]
+    caveats: Sequence[str]
     report: HotelReport | None = None
     """If the targets are of a file."""
 
@@ -60,7 +61,7 @@ def on_file(fitted: FittedRun, source: Source) -> Trial | str:
     if not report.ranks:
         return f"nothing is left of the events given. {left_out}"
     notes = [
-        "The targets are the last new hotels of the sessions given, as `recommend` ranks them.",
+        "The targets are the last new choices of the sessions given, as `recommend` ranks them.",
         left_out,
         *format_period(report.not_after_training, len(report.history)),
     ]
@@ -70,7 +71,8 @@ def on_file(fitted: FittedRun, source: Source) -> Trial | str:
             f"the model has hit@{DEFAULT_K} {report.known_market_scores[MODEL].accuracy:.3f}."
         )
     rows, sample = events.frame.index.get_indexer(pd.Index(report.rows)), "unseen sessions"
-    return Trial(fitted.model, events, rows, report.history, report.ranks, sample, notes, report)
+    history, ranks = report.history, report.ranks
+    return Trial(fitted.model, events, rows, history, ranks, sample, notes, [], report)
 
 
 def on_own_events(fitted: FittedRun) -> Trial | str:
@@ -90,22 +92,24 @@ def on_own_events(fitted: FittedRun) -> Trial | str:
     rows = split.targets_in(events)
     ranks = recommended_ranks(model, Baselines(model), events, rows)
     notes = [_method(fitted, split), _left_out(split.noun, split.targets.left_out)]
-    if rules:
-        notes.append("A workdir keeps no further columns, so rules on those were left out.")
-    return Trial(model, events, rows, split.targets.history, ranks, f"held-out {split.noun}", notes)
+    caveats = ["This is the score of a second fit, which had not seen them."]
+    if lost := state.known_values().keys() - model.embedding.state.known_values().keys():
+        caveats.append(f"It lacked {', '.join(sorted(lost))}, which a workdir does not keep.")
+    sample = f"held-out {split.noun}"
+    return Trial(model, events, rows, split.targets.history, ranks, sample, notes, caveats)
 
 
 def _method(fitted: FittedRun, split: HeldBack) -> str:
     if split.moment is not None:
         held = f"the latest tenth of its events, which are after {split.moment}"
     elif keeps_order(fitted):
-        held = f"the last hotels of a random tenth of its {split.noun}, since it has no times"
+        held = f"the last choices of a random tenth of its {split.noun}, since it has no times"
     else:
         held = "a random hotel of a tenth of its sessions, since a run of 0.1.0 keeps no order"
     return (
         f"The run has seen all its events. So its method and settings were fitted afresh, with no "
         f"model to start from or align to, and without {held}. The targets are the last new "
-        f"hotels of the {split.noun} there."
+        f"choices of the {split.noun} there."
     )
 
 

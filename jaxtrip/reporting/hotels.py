@@ -12,7 +12,7 @@ from jaxtrip.core.numerics.metrics import MISS
 from jaxtrip.core.score_tables import MODEL
 from jaxtrip.data.io.tables import Source
 from jaxtrip.data.names import distinct_names
-from jaxtrip.hotels.config import DEFAULT_K
+from jaxtrip.hotels.config import DEFAULT_K, Method
 from jaxtrip.hotels.evaluation.report import HotelReport
 from jaxtrip.hotels.evaluation.scores import events_before
 from jaxtrip.hotels.recommender import HotelRecommender
@@ -56,9 +56,14 @@ def reported_run(
     return ReportedRun(*common, _scored(trial, lists), *plots, examples, booked)
 
 
+def _noun(config: Method) -> str:
+    return "place" if config.reads == "searches" else "hotel"
+
+
 def _facts(model: HotelRecommender, hotels: pd.DataFrame) -> dict[str, str]:
     sessions, origins = model.fitted.model.inventory.sessions.shape[0], hotels["origin"]
-    size = f"{len(hotels):,} hotels, {len(model.markets):,} markets"
+    size = f"{len(hotels):,} {_noun(model.config)}s"
+    size += f", {len(model.markets):,} markets" if model.markets else ""
     return {
         "method": model.config.name,
         "data": size if model.config.name == "concepts" else f"{sessions:,} sessions, {size}",
@@ -91,26 +96,34 @@ def _scored(trial: Trial, lists: list[_Listed]) -> Scored:
     notes = [note for note in trial.notes if note]
     if unseen := np.count_nonzero(popularity == 0):
         notes.append(f"{unseen:,} targets have no session in training. They are scored too.")
-    is_of_places = trial.model.config.name == "queries"
+    noun, caveats = _noun(trial.model.config), [*trial.caveats]
     advice = dict.fromkeys([-1, 0], "jaxtrip hotels compare, which scores every method")
+    if noun == "place":
+        caveats.append("It is asked before any letter is typed.")
+    if unreachable := np.count_nonzero(trial.ranks[MODEL] == MISS):
+        caveats.append(
+            f"No list could have {unreachable:,} of the targets, which are not on offer or not in "
+            f"the latest market, so {1 - unreachable / len(popularity):.1%} is the most possible."
+        )
     return Scored(
         k=DEFAULT_K,
         measure=f"hit@{DEFAULT_K}",
         mrr="MRR",
-        subject="next place" if is_of_places else "next hotel",
+        subject=f"next {noun}",
         sample=trial.sample,
         keys=trial.keys,
         ranks=trial.ranks,
         groups={
-            "By the hotels clicked before.": banded(trial.history, _HISTORY_BANDS),
-            "By the right hotel's sessions in training.": banded(popularity, _POPULARITY_BANDS),
+            f"By the {noun}s chosen before.": banded(trial.history, _HISTORY_BANDS),
+            f"By the right {noun}'s sessions in training.": banded(popularity, _POPULARITY_BANDS),
         },
         notes=notes,
         first_choices=pd.Series([next(iter(row.recommended), None) for row in lists]),
         answers=pd.Series([row.answer for row in lists]),
         catalogue=len(inventory.hotels.values),
         is_of_a_file=trial.report is not None,
-        advice={} if is_of_places else advice,
+        caveats=caveats,
+        advice=advice if noun == "hotel" else {},
     )
 
 
@@ -139,7 +152,7 @@ def _map(
     name: RunName, model: HotelRecommender, hotels: pd.DataFrame, names: Mapping[str, str]
 ) -> Block:
     mapped = hotels[hotels["origin"] != "none"].nlargest(MOST_MAPPED, "sessions")
-    caption = f"{name}. t-SNE of the {len(mapped):,} most popular of {len(hotels):,} hotels"
+    caption = f"{name}. t-SNE of the {len(mapped):,} most popular of {len(hotels):,}"
     caption += ", coloured by market." if model.markets else "."
     vectors = model.vectors().loc[mapped.index].to_numpy()
     labels = [names.get(hotel, hotel) for hotel in mapped.index]
@@ -152,14 +165,12 @@ def _examples(name: RunName, lists: list[_Listed], count: int, names: Mapping[st
 
     rows = [
         {
-            "clicked": shortened(named(row.earlier), _HOTELS_SHOWN, " → ", keeps_last=True),
+            "so far": shortened(named(row.earlier), _HOTELS_SHOWN, " → ", keeps_last=True),
             "recommended": shortened(named(row.recommended), _HOTELS_SHOWN, "; "),
             "went on to": names.get(row.answer, row.answer),
-            "rank": "not offered" if row.rank == MISS else row.rank,
+            "rank": "in no list" if row.rank == MISS else row.rank,
         }
         for row in lists
     ]
     caption = f"{name}. {len(rows)} of its {count:,} targets, drawn at random."
-    if any(row.rank == MISS for row in lists):
-        caption += " A hotel is not offered if it is unknown, or outside the latest market."
     return Block(caption, table=pd.DataFrame(rows), is_wide=True)

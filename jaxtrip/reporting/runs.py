@@ -64,6 +64,8 @@ class Scored:
     catalogue: int
     is_of_a_file: bool = False
     """Whether all runs were given the same targets, of which each leaves out what it trained on."""
+    caveats: Sequence[str] = ()
+    """What the verdict must not be read without."""
     advice: Mapping[int, str] = dataclasses.field(default_factory=dict)
     """What to try, by the sign of the model's lead over the best baseline."""
     entries: tuple[np.ndarray, np.ndarray] | None = None
@@ -126,10 +128,10 @@ def cohorts(runs: Cohort) -> list[Cohort]:
 
 
 def pairs(runs: Cohort) -> list[RunPair]:
-    """Each run with the first that was scored on its targets, if any earlier one was."""
+    """Each run with the best earlier one that was scored on its targets, if there is any."""
     found, named = [], list(runs.items())
     for n, (name, b) in enumerate(named):
-        for earlier, a in named[:n]:
+        for earlier, a in sorted(named[:n], key=lambda run: -np.mean(run[1].within_k() != MISS)):
             rows = a.keys.get_indexer(b.keys)
             shared = np.count_nonzero(rows >= 0)
             others = len(a.keys) + len(b.keys) - 2 * shared

@@ -82,7 +82,7 @@ def _beside_baselines(cohort: Cohort) -> list[Block]:
     table = pd.DataFrame(rows, columns=["", f"{first.measure} (95% interval)", first.mrr])
     reading = (
         f"{first.measure} is the share of lists of {first.k} that hold the right answer. MRR is "
-        "the mean of one over its rank."
+        f"the mean of one over its rank, {'within them' if '@' in first.mrr else 'however low'}."
     )
     if any(LIVE in scored.ranks for scored in cohort.values()):
         reading += " Live is told nothing of the stay to predict, such as its dates."

@@ -46,7 +46,8 @@ def held_out(ensemble: Ensemble, k: int) -> pd.DataFrame:
     `stays`, its `earlier` items, its `answer`, and that one's `training_stays`.
     """
     folds = ensemble.workdir.finished_folds()
-    return pd.concat([_held_out_by(fold, ensemble, k) for fold in folds], ignore_index=True)
+    tables = [_held_out_by(fold, ensemble, k) for fold in folds]
+    return pd.concat(tables, ignore_index=True, join="inner")
 
 
 def _reported(name: RunName, ensemble: Ensemble, k: int, given: Mapping[str, str]) -> ReportedRun:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxtrip.core.numerics.paired import Difference, clear_sign
-from jaxtrip.reporting.runs import ReportedRun, RunName, RunPair, Scored
+from jaxtrip.reporting.runs import ReportedRun, RunName, RunPair, Scored, cohorts
 from jaxtrip.trips.evaluation.report import LIVE
 
 
@@ -25,6 +25,7 @@ def verdict_on(run: ReportedRun) -> str:
     if LIVE in scored.ranks:
         live = np.mean(scored.within_k(LIVE) > 0)
         sentences.append(f"Told nothing of the next stay, as in live use, it has {live:.1%}.")
+    sentences += scored.caveats
     if sign in scored.advice:
         sentences.append(f"Try {scored.advice[sign]}.")
     return " ".join(sentences)
@@ -40,18 +41,27 @@ def comparisons(runs: dict[RunName, Scored], pairs: Sequence[RunPair]) -> list[s
             f"{pair.b.letter} {outcomes[clear_sign(found)]} {pair.a.letter} on the same "
             f"{pair.targets:,} targets: {_in_points(found)}."
         )
-    apart = [name.letter for name in runs if all(name != pair.b for pair in pairs)]
+    sets = {name: [name] for name in runs}
+    for pair in pairs:
+        sets[pair.b] = sets[pair.a]
+        sets[pair.a].append(pair.b)
+    apart = [*dict.fromkeys(" and ".join(n.letter for n in names) for names in sets.values())]
     if len(apart) > 1:
         sentences.append(
-            f"{', '.join(apart[:-1])} and {apart[-1]} were scored on different targets, so their "
-            "scores cannot be compared. Each stands beside its own baselines."
+            f"These were scored on different targets, so their scores cannot be compared: "
+            f"{'; '.join(apart)}. Each stands beside its own baselines."
+        )
+    if len(cohorts(runs)) > len(apart):
+        sentences.append(
+            "Some runs with the same targets have baselines of their own, since their training "
+            "data, its sessions or its catalogue differ."
         )
     return sentences
 
 
 def _in_points(found: Difference) -> str:
-    change = f"{100 * found.difference:+.1f} points"
+    change = f"{100 * found.difference:+z.1f} points"
     if found.interval is None:
         return f"{change}, on too few targets to tell"
     low, high = found.interval
-    return f"{change}, with a 95% interval of {100 * low:+.1f} to {100 * high:+.1f}"
+    return f"{change}, with a 95% interval of {100 * low:+z.1f} to {100 * high:+z.1f}"

@@ -34,13 +34,14 @@ class ServedModel(BaseModel):
     kind: Literal["trips", "hotels"]
     name: str = Field(description="That of its workdir.")
     version: str = Field(description="A hash of its weights.")
+    generated: bool = Field(description="Whether it was trained on data that jaxtrip made up.")
 
 
 class Health(BaseModel):
     """What is being served."""
 
     status: str
-    demo: bool = Field(description="Whether any model was trained on jaxtrip's generated data.")
+    demo: bool = Field(description="Whether every model is `generated`.")
     item_column: str | None = Field(description="The column that a stay must have.")
     largest_k: int | None = Field(description="The longest list of next cities.")
     hotels: list[str] = Field(description="The method of each hotel model.")
@@ -72,15 +73,18 @@ def create_app(
     if trips:
         app.include_router(trip_routes.router(trips, names or {}, metrics))
         name = " + ".join(path.resolve().name for path in trips.paths)
-        served.append(ServedModel(kind="trips", name=name, version=trips.version))
+        generated = trips.workdir.is_generated()
+        served.append(
+            ServedModel(kind="trips", name=name, version=trips.version, generated=generated)
+        )
     if hotels:
         app.include_router(hotel_routes.router(hotels, hotel_names or {}, metrics))
     for model in hotels:
         name = model.workdir.resolve().name if model.workdir else model.config.name
-        served.append(ServedModel(kind="hotels", name=name, version=model.version))
-    is_demo = any(model.fitted.is_generated for model in hotels) or bool(
-        trips and trips.workdir.is_generated()
-    )
+        generated = model.fitted.is_generated
+        served.append(
+            ServedModel(kind="hotels", name=name, version=model.version, generated=generated)
+        )
     app.state.trips, app.state.models, app.state.swap_error = trips, served, None
     facts = [("trips", trips.catalogue.facts)] if trips else []
     facts += [("hotels", model.offer.facts) for model in hotels]
@@ -91,7 +95,7 @@ def create_app(
         """What is being served."""
         return Health(
             status="ok",
-            demo=is_demo,
+            demo=all(model.generated for model in served),
             item_column=trips.workdir.schema.item if trips else None,
             largest_k=trip_routes.largest_k(trips) if trips else None,
             hotels=[model.config.name for model in hotels],

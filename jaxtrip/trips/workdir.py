@@ -30,7 +30,7 @@ from jaxtrip.data.io.writing import write_table
 from jaxtrip.data.places import Places
 from jaxtrip.data.recognition.trace import Trace
 from jaxtrip.data.schema import Schema
-from jaxtrip.data.synthetic.signatures import are_generated_countries
+from jaxtrip.data.synthetic.signatures import are_generated_bookings
 from jaxtrip.trips.config import FOLDS, Config, keeps_last_epoch, training_sizes
 from jaxtrip.trips.inputs.dataset import Dataset
 from jaxtrip.trips.inputs.encoding import Vocabularies
@@ -192,9 +192,9 @@ class Workdir:
 
     def is_generated(self) -> bool:
         """Whether it was trained on bookings that jaxtrip made up."""
-        known = self.reading_conventions(self.vocabularies()).vocabularies
-        columns = (known[name] for name in ("hotel_country", "booker_country") if name in known)
-        return are_generated_countries(name for column in columns for name in column.values)
+        known = {name: list(words.values) for name, words in self.vocabularies().items()}
+        countries = known.get("hotel_country", []) + known.get("booker_country", [])
+        return are_generated_bookings(countries, known.get("year", []))
 
     def stay_table(self) -> pd.DataFrame:
         """The `Dataset.stay_table` of the training data."""

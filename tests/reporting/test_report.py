@@ -63,7 +63,7 @@ def test_two_runs_with_default_names_at_both_widths(world, report, browser, tmp_
 
 def test_runs_on_other_targets_keep_their_own_baselines(stored, report):
     text = report(stored / "paper", stored / "log")
-    assert "A and B were scored on different targets" in text
+    assert "on different targets, so their scores cannot be compared: A; B." in text
     assert text.count("Generated data") == 1  # The log has none of the generator's countries.
     for part, name in zip(text.split("Beside the baselines: ")[1:], ("paper", "log"), strict=True):
         scores = jaxtrip.Recommender(stored / name).out_of_fold().scores
@@ -109,7 +109,7 @@ def test_hotels_on_a_file(stored, report, tmp_path):
 
 @pytest.mark.parametrize("dropped", [[], ["timestamp", "user_id"]])
 def test_a_hotel_report_holds_back_what_compare_does(report, tmp_path, dropped):
-    log = hotels.HotelWorld(2, 24, 900, market_names=("Lyon", "Nice")).clicks
+    log = hotels.HotelWorld(2, 24, 900, market_names=("Market 2", "Market 1")).clicks
     log = log.assign(step=log.index, dwell=np.where(log.index % 9, 60, 5)).drop(columns=dropped)
     log.loc[log.index % 50 == 0, "item_id"] = None
     log.to_csv(tmp_path / "log.csv")
@@ -121,6 +121,8 @@ def test_a_hotel_report_holds_back_what_compare_does(report, tmp_path, dropped):
     for name in ("popularity", "cooccurrence"):
         assert sorted(trial.ranks[name]) == sorted(expected[name])
     text = report(tmp_path / "run")
+    elsewhere = np.count_nonzero(expected["popularity"] == 0)
+    assert (f"No list could have {elsewhere} of" in text) == (elsewhere > 0) == (not dropped)
     assert ("the latest tenth" in text, "Generated data" in text) == (not dropped, False)
     assert f"for {np.mean(((r := trial.ranks['model']) > 0) & (r <= 10)):.1%} of {len(r)}" in text
 

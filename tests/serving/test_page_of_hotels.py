@@ -82,3 +82,11 @@ def test_a_search_and_a_completed_query(page, address, world):
         page.keyboard.press("Enter")
         expect(page.locator("#hotels-title")).to_have_text(f"Hotels in {place.title()}")
         expect(page.locator("#hotels")).to_contain_text(said)
+
+
+def test_a_click_anywhere_leads_to_its_market_and_odd_links_do_no_harm(page, address, clicks):
+    page.goto(f"{address}#min=abc&skip=999&skip=999")
+    expect(page.locator("#hotels")).to_contain_text("Ranked for 0 clicks and 1 skip.")
+    market = page.locator("#hotels li small").first.inner_text().split(" · ")[0]
+    page.locator("#hotels .pick").first.click()
+    expect(page.locator("#hotels-title")).to_have_text(f"Hotels in {market}")

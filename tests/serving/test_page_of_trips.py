@@ -141,6 +141,8 @@ def test_rules_plans_reasons_and_the_map(page, address, model):
     assert areas == pytest.approx([p / best.probabilities[0] for p in best.probabilities], abs=0.02)
     # The places lie on both sides of the date line, within 11 degrees.
     assert int(page.locator("#map .distance").text_content().split()[0].replace(",", "")) <= 200
+    likeliest = page.locator("#next strong").first.inner_text()
+    assert likeliest.startswith(page.locator("#map .name").first.text_content().rstrip("…"))
     page.get_by_role("button", name="Why this one?").first.click()
     without = model.explain([1, 2], best.items[0]).stays["probability_without"]
     expect(page.locator("#why td:nth-child(2)")).to_have_text([f"{p:.1%}" for p in without])
@@ -156,6 +158,7 @@ def test_rules_plans_reasons_and_the_map(page, address, model):
     [
         (lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"), "error 502"),
         (lambda route: route.fulfill(status=200, body="<h1>Log in</h1>"), "not from jaxtrip"),
+        (lambda route: route.fulfill(json={"message": "log in"}), "not from jaxtrip"),
         (lambda route: route.abort(), "cannot be reached"),
         (lambda route: None, "did not answer"),
     ],

@@ -11,21 +11,22 @@ from jaxtrip.data.synthetic.hotel_world import COUNTRIES
 _COUNTRY = "|".join(COUNTRIES)
 
 
-def are_generated_countries(countries: Iterable[str]) -> bool:
-    """Of the stays or the bookers of the challenge's columns, whose own have other names."""
-    return _all_match(rf"Country \d+|{_COUNTRY}", countries)
+def are_generated_bookings(countries: Iterable[str], years: Iterable[str]) -> bool:
+    """By the stays' and bookers' countries. The challenge has these years, but other names."""
+    return _all_match(rf"Country \d+|{_COUNTRY}", countries) and _all_match("201[567]", years)
 
 
 def are_generated_hotels(ids: pd.Index, markets: pd.Series) -> bool:
-    """Row for row. They are numbered market by market, or are places of an invented country."""
-    place = f".+, ({_COUNTRY})"
-    if markets.isna().all():
-        return _all_match(place, ids)
-    numbers = pd.to_numeric(ids.to_series(), errors="coerce").to_numpy(float, na_value=np.nan)
-    is_numbered = ~np.isnan(numbers) & markets.notna().to_numpy()  # Added hotels may not be.
-    in_order = markets[is_numbered].iloc[np.argsort(numbers[is_numbered])]
-    names = in_order[in_order != in_order.shift()]
-    return names.is_unique and _all_match(rf"Market \d+|{place}", names)
+    """Row for row. Their places are in invented countries, or each "Market n" has the nth ids."""
+    if _all_match(f".+, ({_COUNTRY})", ids if markets.isna().all() else markets.dropna().unique()):
+        return True
+    if not _all_match(r"Market [1-9]\d*", markets.dropna().unique()):
+        return False
+    columns = {"id": ids, "market": markets.str.removeprefix("Market ").array}
+    numbers = pd.DataFrame(columns).apply(pd.to_numeric, errors="coerce").astype(float).dropna()
+    # Hotels that were added since may have any ids.
+    per_market = np.ceil(numbers["id"] / numbers["market"]).quantile(0.99, "higher")
+    return bool((np.ceil(numbers["id"] / per_market) == numbers["market"]).mean() > 0.9)
 
 
 def _all_match(pattern: str, texts: Iterable[str]) -> bool:

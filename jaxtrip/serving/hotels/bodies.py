@@ -103,6 +103,7 @@ class SearchResults(Results):
 class HotelInputs(BaseModel):
     """What one model knows of its hotels."""
 
+    method: str
     markets: int = Field(description="How many it knows.")
     columns: dict[str, str] = Field(
         description="For each of name, type, stars, rating and price that it has, the column."

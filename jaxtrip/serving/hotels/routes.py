@@ -197,7 +197,7 @@ def _inputs(model: HotelRecommender) -> HotelInputs:
     columns = {name: name for name in _SHOWN_COLUMNS if name in model.offer.facts.columns}
     if model.offer.name_column:
         columns["name"] = model.offer.name_column
-    return HotelInputs(markets=len(model.markets), columns=columns)
+    return HotelInputs(method=model.config.name, markets=len(model.markets), columns=columns)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,14 @@
 // All that the user has chosen is in the address, after the #. So it survives a reload, Back undoes
 // a step, and a link shares it. Browsers do not send that part to a server or its logs.
 
-const TEXTS = ["keep", "why", "market", "search", "min", "max", "hotel"];
-const SWITCHES = ["last", "unvisited", "plan", "returns"];
+const TEXTS = ["keep", "why", "market", "search", "hotel"];
+const NUMBERS = ["min", "max"];
+const SWITCHES = ["last", "unvisited", "plan"];
 const listeners = [];
 let typedIn = null;
 
 /** `visit` counts the moves through the history, after which inputs must show other values. */
-export const current = { state: read(), visit: 0 };
+export const current = { state: read(location.hash), visit: 0 };
 
 export function onChange(listener) {
   listeners.push(listener);
@@ -27,10 +28,12 @@ export function update(change, input = null) {
 
 export const setFields = (fields, input) => update((state) => Object.assign(state, fields), input);
 
+export const clearAll = () => setFields(read(""));
+
 addEventListener("popstate", () => {
   typedIn = null;
   current.visit += 1;
-  publish(read());
+  publish(read(location.hash));
 });
 
 function publish(state) {
@@ -38,20 +41,22 @@ function publish(state) {
   listeners.forEach((listener) => listener(state));
 }
 
-function read() {
-  const given = new URLSearchParams(location.hash.slice(1));
+function read(hash) {
+  const given = new URLSearchParams(hash.slice(1));
+  const actions = new Map([...given].filter(([name, id]) => id && ["click", "skip"].includes(name)).map(([action, id]) => [id, action]));
   const cells = (prefix) => new Map([...given]
     .filter(([name]) => name.startsWith(prefix))
     .map(([name, value]) => [name.slice(prefix.length), value]));
   const stays = (name) => given.getAll(name).filter(Boolean).map((id, n) => ({ id, cells: cells(`${name}.${n}.`) }));
   return {
     ...Object.fromEntries(TEXTS.map((name) => [name, given.get(name) ?? ""])),
-    ...Object.fromEntries(SWITCHES.map((name) => [name, given.has(name)])),
+    ...Object.fromEntries(NUMBERS.map((name) => [name, parseFloat(given.get(name)) >= 0 ? String(parseFloat(given.get(name))) : ""])),
+    ...Object.fromEntries(SWITCHES.map((name) => [name, given.get(name) === "1"])),
     stays: stays("stay"),
     past: stays("past"),
     shared: cells("all."),
     next: cells("next."),
-    seen: [...given].filter(([name, id]) => id && ["click", "skip"].includes(name)).map(([action, id]) => ({ action, id })),
+    seen: [...actions].map(([id, action]) => ({ action, id })),
     searched: given.getAll("searched"),
   };
 }
@@ -65,7 +70,7 @@ function write(state) {
     ...cells("all.", state.shared),
     ...cells("next.", state.next),
     ...SWITCHES.map((name) => [name, state[name] ? "1" : ""]),
-    ...TEXTS.map((name) => [name, state[name]]),
+    ...[...TEXTS, ...NUMBERS].map((name) => [name, state[name]]),
     ...state.searched.map((text) => ["searched", text]),
     ...state.seen.map(({ action, id }) => [action, id]),
   ];

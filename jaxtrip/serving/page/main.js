@@ -13,7 +13,8 @@ panel($("start"))("once", async (signal) => {
     served.item_column ? get("v1/inputs", {}, signal) : null,
     served.hotels.length ? get("v1/hotels/inputs", {}, signal) : {},
   ]);
-  $("demo").hidden = !served.demo;
+  const generated = new Set(served.models.filter((model) => model.generated).map((model) => model.kind));
+  $("demo").textContent = generated.size ? `Generated data: these ${[...generated].join(" and ")} are made up.` : "";
   if (trips) startTrips({ ...trips, largestK: served.largest_k });
   startHotels(hotels, trips);
   return [];

@@ -1,7 +1,7 @@
 // A part of the page that shows one answer. It never offers an answer to an earlier question.
 
 import { button, element, note, present } from "./dom.js";
-import { Refusal } from "./server.js";
+import { Failure, NOT_OURS, Refusal } from "./server.js";
 
 export const PATIENCE_MS = 600;
 /** An outage fails several panels, and one press retries them all. */
@@ -46,7 +46,10 @@ export function panel(node, home = node) {
     const mayPass = !(error instanceof Refusal);
     if (mayPass) retries.add(reload);
     const retry = mayPass && button("Try again", () => [...retries].forEach((again) => again()));
-    return element("p", { className: "failure", role: "alert" }, element("span", {}, error.message), retry);
+    // Any other error comes of JSON that lacks what the server's would have.
+    if (!(error instanceof Failure)) console.error(error);
+    const message = error instanceof Failure ? error.message : NOT_OURS;
+    return element("p", { className: "failure", role: "alert" }, element("span", {}, message), retry);
   }
 
   return function show(question, load) {

@@ -2,8 +2,13 @@
 
 const SECONDS = 10;
 
+export const NOT_OURS = "The reply is not from jaxtrip. A proxy or a login page may be in the way.";
+
+/** An error whose message is meant for the user. */
+export class Failure extends Error {}
+
 /** The server understood the request and will not answer it, so that trying again is no use. */
-export class Refusal extends Error {
+export class Refusal extends Failure {
   constructor({ field, message }) {
     super(message);
     this.field = field;
@@ -29,13 +34,13 @@ async function ask(path, options, signal) {
     reply = await fetch(path, { ...options, signal: AbortSignal.any([signal, timeout]) });
     text = await reply.text();
   } catch {
-    throw new Error(`The server ${timeout.aborted ? `did not answer in ${SECONDS} seconds` : "cannot be reached"}.`);
+    throw new Failure(`The server ${timeout.aborted ? `did not answer in ${SECONDS} seconds` : "cannot be reached"}.`);
   }
   const content = parsed(text);
   if (reply.ok && content) return content;
-  if (reply.ok) throw new Error("The reply is not from jaxtrip. A proxy or a login page may be in the way.");
+  if (reply.ok) throw new Failure(NOT_OURS);
   if (reply.status === 422 && content?.detail?.[0]?.message) throw new Refusal(content.detail[0]);
-  throw new Error(`The server could not answer (error ${reply.status}).`);
+  throw new Failure(`The server could not answer (error ${reply.status}).`);
 }
 
 function parsed(text) {

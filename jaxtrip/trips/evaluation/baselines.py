@@ -92,8 +92,7 @@ def baseline_ranks(
 ) -> dict[str, np.ndarray]:
     """Where each baseline's list of k puts the targets. `quick` leaves out the two slow ones."""
     baselines = {"popularity": popularity(counts), "transitions": transitions(counts)}
-    if counts.region_count > 1:
-        baselines["booking_rule"] = booking_rule(counts, k)
+    baselines["booking_rule"] = booking_rule(counts, k)  # Many logs go back to their start too.
     if not quick:
         baselines |= {"shares": summed_shares(counts), "session_knn": session_knn(counts)}
 

@@ -94,7 +94,8 @@ def out_of_fold(run: Workdir) -> TripReport:
     folds = [n for n in run.finished_folds() if run.has_out_of_fold(n) or not run.is_locked(n)]
     if not folds:
         raise JaxtripError(f"no fold in {run.path} has finished training")
-    table = pd.concat(run.out_of_fold(fold) for fold in folds)
+    # A fold that 0.1.0 trained may lack a baseline.
+    table = pd.concat((run.out_of_fold(fold) for fold in folds), join="inner")
     ranks = {
         str(name).removeprefix("rank_"): column.to_numpy()
         for name, column in table.filter(regex="^rank_").items()

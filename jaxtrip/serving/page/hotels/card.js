@@ -11,9 +11,10 @@ export function hotelCard(hotel, { showsMarket = false, climbed = 0, maySkip = f
     button([
       element("strong", {}, nameOf(hotel)),
       element("small", {}, factsOf(hotel, showsMarket)),
-      hotel.praise > 0 && element("small", {}, `Praised ${hotel.praise}×, criticised ${hotel.complaints}×`),
+      hotel.praise !== undefined && element("small", {},
+        hotel.praise ? `Praised ${hotel.praise}×, criticised ${hotel.complaints}×` : "No review speaks of it"),
       typeof hotel.price === "number" && element("span", { className: "price" }, priceOf(hotel)),
-    ], () => record("click", hotel), { className: "pick" }),
+    ], () => record("click", hotel, showsMarket), { className: "pick" }),
     maySkip && element("div", { className: "foot" },
       button("Skip", () => record("skip", hotel), { className: "link", ariaLabel: `Skip ${nameOf(hotel)}` }), move));
 }
@@ -29,10 +30,12 @@ export const factsOf = (hotel, showsMarket) => [
 
 export const priceOf = (hotel) => `Price ${hotel.price.toLocaleString("en", { maximumFractionDigits: 2 })}`;
 
-function record(action, hotel) {
+/** A click in a list of everywhere leads to the hotel's market, as a session's does. */
+function record(action, hotel, entersMarket = false) {
   update((state) => {
     state.seen = [...state.seen.filter(({ id }) => id !== hotel.id), { action, id: hotel.id }];
     if (action === "click") state.hotel = hotel.id;
+    if (entersMarket && hotel.market) state.market = hotel.market;
   });
   announce(`${action === "click" ? "Opened" : "Skipped"} ${nameOf(hotel)}.`);
   if (action === "click") $("hotel").focus();

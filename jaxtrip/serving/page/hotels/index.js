@@ -1,7 +1,7 @@
 // "Where to stay?": joins the hotel tools to the panels that answer them.
 
 import { onChange } from "../address.js";
-import { $, note } from "../dom.js";
+import { $ } from "../dom.js";
 import { panel } from "../panel.js";
 import { inOrder } from "../trips/request.js";
 import { loadList } from "./list.js";
@@ -13,18 +13,16 @@ export function startHotels(models, trips) {
   $("stay").hidden = false;
   $("hotel-tools").append(...hotelTools(models));
   if (models.concepts) panel($("concepts"))("once", loadConcepts);
-  if (!models.clicks) {
-    $("hotels").append(note("No hotels known here. To see some, start the server with --hotels and a model of clicks."));
-    return;
-  }
   const showList = panel($("hotels"));
   const [showOpened, showSeen] = ["hotel", "seen"].map((id) => panel($(id), $("hotels")));
   onChange((state) => {
     const stay = trips && !state.market ? inOrder(state.stays, trips).at(-1) : undefined;
-    const { market, search, min, max, seen, hotel } = state;
+    // Without a model that knows them, any hotels in the address mean nothing.
+    if (!models.clicks) state = { ...state, seen: [], hotel: "" };
+    const { market, search, min, max, seen, searched, hotel } = state;
     $("hotel").hidden = !hotel;
     showList([stay?.id, market, search, min, max, seen], (signal) => loadList(state, stay, models, signal));
     showOpened([hotel, min, max], async (signal) => (hotel ? loadOpened(state, models, signal) : []));
-    showSeen(seen, (signal) => loadSeen(state, models, signal));
+    showSeen([seen, searched], (signal) => loadSeen(state, models, signal));
   });
 }

@@ -9,17 +9,19 @@ import { hotelsIn, hotelsOf, rulesOf } from "./catalogue.js";
 
 const SHOWN = 9, CANDIDATES = 60, EVENTS = 200;
 const NONE_KNOWN = "No hotels known here.";
+const BY_TYPE = "This model goes by a traveller's bookings and party, so clicks hardly move its list.";
 /** The last order shown, to say how far a click or a skip has moved each hotel. */
 let before = { question: null, ids: [] };
 
 /** Without a market of its own, the list is of the place of the trip's latest `stay`. */
 export async function loadList(state, stay, models, signal) {
   const spellings = await spellingsOf(state, stay, signal);
-  const market = spellings.length ? (await get("v1/hotels/popular", { market: spellings, k: 1 }, signal)).results[0]?.market : null;
-  const heading = element("div", { className: "title" },
-    element("h3", { id: "hotels-title" }, market || (spellings.length && models.clicks.markets) ? `Hotels in ${market ?? spellings.at(-1)}` : "Hotels"),
+  const heading = (place) => element("div", { className: "title" },
+    element("h3", { id: "hotels-title" }, place ? `Hotels in ${place}` : "Hotels"),
     state.market !== "" && button("×", () => setFields({ market: "" }), { className: "remove", ariaLabel: "Leave this market" }));
-  if (market === undefined && models.clicks.markets) return [heading, note(NONE_KNOWN)];
+  if (!models.clicks) return [heading(spellings.at(-1)), note(NONE_KNOWN, " To see some, serve a model of clicks with --hotels.")];
+  const market = spellings.length ? (await get("v1/hotels/popular", { market: spellings, k: 1 }, signal)).results[0]?.market : null;
+  if (market === undefined && models.clicks.markets) return [heading(spellings.at(-1)), note(NONE_KNOWN)];
 
   const events = state.seen.slice(-EVENTS).map(({ id, action }) => ({ item_id: id, action }));
   const found = await (state.search && models.concepts
@@ -37,9 +39,9 @@ export async function loadList(state, stay, models, signal) {
   const clicks = state.seen.filter(({ action }) => action === "click").length;
   const order = isReranked ? `Ranked for ${count(clicks, "click")} and ${count(seen.size - clicks, "skip")}.` : found.order;
   return [
-    heading,
+    heading(market),
     market === undefined && note(`${NONE_KNOWN} The model has no markets, so these are of anywhere.`),
-    hotels.length ? note(order, " Open or skip a hotel, and the list changes.") : found.order && note(whyEmpty(state, found)),
+    hotels.length ? note(order, " ", models.clicks.method === "types" ? BY_TYPE : "Open or skip a hotel, and the list changes.") : found.order && note(whyEmpty(state, found)),
     found.notes.map((text) => note(text)),
     element("ol", { className: "cards" }, hotels.slice(0, SHOWN).map((hotel, n) =>
       hotelCard(hotel, { showsMarket: !market, climbed: climbed(hotel, n), maySkip: true }))),
@@ -55,10 +57,11 @@ async function spellingsOf(state, stay, signal) {
 
 async function retrieved(state, market, events, model, signal) {
   const parameters = { market, k: CANDIDATES, ...rulesOf(state, model) };
-  const reply = await (events.some(({ action }) => action === "click")
+  // Recommendations are of one market, so a list of everywhere begins from the popular.
+  const reply = await ((market || !model.markets) && events.some(({ action }) => action === "click")
     ? post("v1/hotels/rank", { events, ...parameters }, signal)
     : get("v1/hotels/popular", parameters, signal));
-  return { hotels: hotelsIn(reply, model), order: "The most clicked come first.", notes: [] };
+  return { hotels: hotelsIn(reply, model), order: `The most ${model.method === "concepts" ? "reviewed" : "popular"} come first.`, notes: [] };
 }
 
 async function searched(state, market, { concepts: model, clicks }, signal) {
@@ -67,7 +70,9 @@ async function searched(state, market, { concepts: model, clicks }, signal) {
   try {
     const reply = await get("v1/hotels/search", parameters, signal);
     await hotelsOf(reply.results.map(({ id }) => id), clicks, signal); // It may know more of them.
-    const notes = [`Looking for: ${reply.concepts.join(", ")}.`, ...reply.notes.map(sentence)];
+    // The cards say which are praised, and go on doing so when the order changes.
+    const remarks = reply.notes.filter((text) => !text.startsWith("praised for"));
+    const notes = [`Looking for: ${reply.concepts.join(", ")}.`, ...remarks.map(sentence)];
     if (lacking.length) notes.push(`The model of concepts has no ${lacking.join(" or ")}, so the search ignores them.`);
     return { hotels: hotelsIn(reply, model), order: "The most praised come first.", notes };
   } catch (error) {
@@ -85,6 +90,7 @@ async function reranked(hotels, market, events, signal) {
 }
 
 function whyEmpty({ min, max, search, seen }, found) {
+  if (found.hotels.length === CANDIDATES) return `You have seen the first ${CANDIDATES}.`;
   if (found.hotels.length || (seen.length && !min && !max && !search)) return "You have seen them all.";
   return min || max ? "No hotel here fits at these prices." : "No hotel here fits.";
 }

@@ -27,7 +27,7 @@ export async function loadOpened(state, { clicks }, signal) {
     !similar.length && note(state.min || state.max ? "There are none at these prices." : "There are none."))];
 }
 
-export async function loadSeen({ seen }, { clicks }, signal) {
+export async function loadSeen({ seen, searched }, { clicks }, signal) {
   const hotels = await hotelsOf(seen.map(({ id }) => id), clicks, signal);
   const forget = (id) => update((state) => {
     state.seen = state.seen.filter((event) => event.id !== id);
@@ -37,6 +37,9 @@ export async function loadSeen({ seen }, { clicks }, signal) {
     const text = `${action === "click" ? "Clicked" : "Skipped"} ${nameOf(hotels[n])}`;
     return button(`${text} ×`, () => forget(id), { className: `chip ${action}`, ariaLabel: `Undo: ${text}` });
   });
-  const forgetAll = button("Forget them all", () => setFields({ seen: [], hotel: "" }), { className: "link" });
-  return seen.length ? [element("div", { className: "chips" }, chips, forgetAll)] : [];
+  const searches = searched.map((place) => button(`Searched ${place} ×`,
+    () => setFields({ searched: searched.filter((other) => other !== place) }),
+    { className: "chip", ariaLabel: `Undo: Searched ${place}` }));
+  const forgetAll = button("Forget them all", () => setFields({ seen: [], searched: [], hotel: "" }), { className: "link" });
+  return seen.length || searched.length ? [element("div", { className: "chips" }, searches, chips, forgetAll)] : [];
 }

@@ -48,11 +48,12 @@ function completer() {
   return finder("query", "Complete a query", "A place or a wish", {
     async search(query, signal) {
       const { results } = await get("v1/hotels/complete", { query, after, k: MATCHES }, signal);
+      if (query && results.every(({ basis }) => basis === "popular")) return [];
       const isExact = ({ place }) => place.toLowerCase() === query.toLowerCase();
       return results.toSorted((a, b) => isExact(b) - isExact(a));
     },
     describe: ({ place, basis }) => [place, element("small", {}, BASES[basis])],
-    choose: ({ place }) => setFields({ market: place, hotel: "", searched: [...after, place].slice(-EARLIER_SEARCHES) }),
+    choose: ({ place }) => setFields({ market: place, hotel: "", searched: [...new Set([...after, place])].slice(-EARLIER_SEARCHES) }),
   });
 }
 

@@ -1,6 +1,6 @@
 // The ways in which a trip changes.
 
-import { setFields, update } from "../address.js";
+import { clearAll, update } from "../address.js";
 import { announce } from "../dom.js";
 import { nameOf, placeOf } from "./places.js";
 
@@ -17,7 +17,7 @@ export function addStays(places) {
 export function removeStay(list, index) {
   update((state) => {
     const [{ id }] = state[list].splice(index, 1);
-    state.why = "";
+    Object.assign(state, { why: "", hotel: "" }, state.stays.length ? {} : noTrip());
     announce(`Removed ${nameOf(placeOf(id))}.`);
   });
 }
@@ -30,6 +30,6 @@ export function beginNextTrip() {
 }
 
 export function startAgain() {
-  setFields({ ...noTrip(), past: [], shared: new Map() });
+  clearAll();
   announce("The trip is empty.");
 }

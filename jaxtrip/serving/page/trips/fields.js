@@ -19,6 +19,9 @@ const valueLists = new Map();
 /** Such a column says when a stay is. The others say who travels, and how. */
 export const isTiming = ({ kind }) => ["checkin", "checkout", "time"].includes(kind);
 
+/** Such a column may be given once, for the whole trip. */
+export const isShared = (column) => !isTiming(column) && column.kind !== "region";
+
 export function titleOf({ name, kind }) {
   const words = name.replaceAll("_", " ");
   return { checkin: "Check-in", checkout: "Check-out" }[kind] ?? words[0].toUpperCase() + words.slice(1);

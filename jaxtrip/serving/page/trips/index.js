@@ -29,7 +29,7 @@ export function startTrips(inputs) {
     }, { className: "link" }),
   });
   $("rules").append(...ruleControls(inputs.groups));
-  $("planning").append(switchFor("plan", "Plan three more stops"), switchFor("returns", "They may repeat a place"));
+  $("planning").append(switchFor("plan", "Plan three more stops"));
 
   const showStays = panel($("trip"), $("find"));
   const [showWhen, showNext, showPlans] = ["when", "next", "plans"].map((id) => panel($(id)));
@@ -40,12 +40,11 @@ export function startTrips(inputs) {
     const isAsked = trip.stays.length > 0 || trip.history.length > 0;
     const ids = [state.past, state.stays].map((stays) => stays.map((stay) => stay.id));
     $("planning").hidden = !isAsked;
-    $("planning").lastChild.hidden = !state.plan;
     showStays([ids, current.visit], (signal) => loadStays(state, inputs, signal));
     showWhen([ids, current.visit], async () => (isAsked ? whenAndWho(state, inputs) : []));
     showNext([trip, rules], (signal) => loadSuggestions(state, inputs, drawMap, signal));
     showReasons([trip, state.why], async (signal) => (isAsked && state.why ? loadReasons(state, inputs, signal) : []));
-    showPlans([trip, rules, state.plan, state.returns], async (signal) =>
+    showPlans([trip, rules, state.plan], async (signal) =>
       (isAsked && state.plan ? loadPlans(state, inputs, signal) : []));
   });
 }

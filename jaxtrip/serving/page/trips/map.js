@@ -2,11 +2,11 @@
 
 import { count, note, percent, present } from "../dom.js";
 import { addStays } from "./changes.js";
+import { placeLabels } from "./labels.js";
 import { nameOf } from "./places.js";
 import { fit } from "./projection.js";
 
 const MARGIN = 40, LARGEST_RADIUS = 24, STAY_RADIUS = 9;
-const LETTER_WIDTH = 6.8, LINE_HEIGHT = 14, LONGEST_LABEL = 18;
 
 const pointOf = (place) => [place.latitude, place.longitude];
 const isMapped = (place) => place.latitude !== undefined;
@@ -36,12 +36,14 @@ function picture({ route, suggestions }, background, width) {
   const highest = Math.max(...offered.map((place) => place.probability ?? 0));
   const radiusOf = ({ probability }) => (probability ? Math.max(LARGEST_RADIUS * Math.sqrt(probability / highest), 3) : 6);
 
-  const numbers = Map.groupBy(route.keys(), (n) => route[n].id);
-  const visited = [...new Map(stays.map((place) => [place.id, place])).values()];
-  const marks = [...visited.toReversed(), ...offered.filter(({ id }) => !numbers.has(id))].map((place) => ({
-    text: nameOf(place),
-    centre: at(place),
-    radius: Math.max(numbers.has(place.id) ? STAY_RADIUS : 0, ...offered.filter(({ id }) => id === place.id).map(radiusOf)),
+  const visits = [...Map.groupBy(stays, (place) => place.id).values()];
+  const numbersOf = (visit) => (visit.length > 2 ? "…" : visit.map((place) => place.number).join(","));
+  const stayRadius = (visit) => STAY_RADIUS + (visit.length > 1 ? 3 : 0);
+  const byImportance = [offered.slice(0, 1), stays.slice(-1), offered.slice(0, 3), stays, offered].flat();
+  const marks = [...Map.groupBy(byImportance, (place) => place.id).values()].map((same) => ({
+    name: nameOf(same[0]),
+    centre: at(same[0]),
+    radius: Math.max(...same.map((place) => (place.number ? STAY_RADIUS + 2 : radiusOf(place)))),
   }));
   const unmapped = route.length + suggestions.length - stays.length - offered.length;
   return [
@@ -51,39 +53,20 @@ function picture({ route, suggestions }, background, width) {
       offered.map((place) => Object.assign(
         circle("stop", at(place), radiusOf(place), [nameOf(place), place.probability && percent(place.probability)]),
         { onclick: () => addStays([place]) })),
-      visited.map((place) => [
-        circle("stay", at(place), STAY_RADIUS, [nameOf(place)]),
-        text("number", at(place), numbers.get(place.id).at(-1) + 1),
+      visits.map((visit) => [
+        circle("stay", at(visit[0]), stayRadius(visit), [nameOf(visit[0])]),
+        text("number", at(visit[0]), numbersOf(visit)),
       ]),
-      labels(marks, width, height),
+      placeLabels(marks, width, height).map((label) => [
+        label.line && shape("polyline", { class: "leader", points: label.line.join(" ") }),
+        text("name", [label.x, label.y], label.text),
+      ]),
       scaleBar(pixelsPerKm, height)),
     note(
       highest > 0 ? "Numbers are the stays. A circle's area follows a suggestion's probability. " : "",
       "Grey dots are other places.",
       unmapped > 0 && ` Not shown, for lack of coordinates: ${count(unmapped, "place")}.`),
   ];
-}
-
-/** Each takes the first side of its mark that is free. If none is, it shows only on hovering. */
-function labels(marks, width, height) {
-  const taken = marks.map(({ centre: [x, y] }) => ({ x, y, across: STAY_RADIUS - 2, down: STAY_RADIUS - 2 }));
-  return marks.map(({ text: name, centre: [x, y], radius }) => {
-    const short = shortened(name);
-    const [across, down] = [short.length * LETTER_WIDTH / 2, LINE_HEIGHT / 2];
-    const [dx, dy] = [radius + across + 3, radius + down + 1];
-    const box = [[dx, 0], [-dx, 0], [0, -dy], [0, dy]]
-      .map(([right, below]) => ({ x: x + right, y: y + below, across, down }))
-      .find((box) => box.x > across && box.x < width - across && box.y > down && box.y < height - down &&
-        taken.every((other) => Math.abs(box.x - other.x) > across + other.across || Math.abs(box.y - other.y) > down + other.down));
-    if (box) taken.push(box);
-    return box && text("name", [box.x, box.y], short);
-  });
-}
-
-/** What tells namesakes apart is in brackets at the end, and is kept. */
-function shortened(name) {
-  const [, start, ending = ""] = name.match(/^(.*?)( \([^(]{1,14}\))?$/s);
-  return start.length > LONGEST_LABEL ? `${start.slice(0, LONGEST_LABEL - 1).trim()}…${ending}` : name;
 }
 
 function scaleBar(pixelsPerKm, height) {

@@ -6,7 +6,7 @@ import { nameOf, remember } from "./places.js";
 import { askAbout, rulesOf } from "./request.js";
 
 export async function loadPlans(state, inputs, signal) {
-  const fields = { ...rulesOf(state), steps: 3, k: 3, repeats: state.returns, exclude_current: state.returns, last: undefined };
+  const fields = { ...rulesOf(state), steps: 3, k: 3, repeats: !state.unvisited, exclude_current: true, last: undefined };
   const { plans } = await askAbout("v1/plan", state, inputs, fields, signal);
   return [
     element("ol", { className: "plans" }, plans.map(({ stops, probability }) => element("li", { className: "card" },
@@ -15,6 +15,7 @@ export async function loadPlans(state, inputs, signal) {
         element("span", { className: "chance" }, percent(probability)),
       ], () => addStays(remember(stops)), { className: "pick" })))),
     note(plans.length ? "Each is the probability of all three, in order. Pick a plan to add it." : "These rules leave no three stops."),
+    !state.unvisited && note("They may go back to a place, unless you hide those visited."),
     state.last && inputs.last && note("A plan does not take the next stop to be the last."),
   ];
 }

@@ -6,7 +6,8 @@ import { nameOf, placesOf } from "./places.js";
 import { askAbout } from "./request.js";
 
 export async function loadReasons(state, inputs, signal) {
-  const name = nameOf((await placesOf([{ id: state.why }], signal))[0]);
+  const [place] = await placesOf([{ id: state.why }], signal);
+  if (place.isUnknown) return [];
   const reply = await askAbout("v1/explain", state, inputs, { item: state.why }, signal);
   const headings = ["Stay", "Without it", "Trips from there that went here next"];
   const rows = reply.stays.map((stay) => [
@@ -20,7 +21,7 @@ export async function loadReasons(state, inputs, signal) {
   if (document.activeElement === $("why")) requestAnimationFrame(() => $("why").scrollIntoView({ block: "nearest" }));
   return [element("div", { className: "box" },
     element("div", { className: "title" },
-      element("h3", {}, `Why ${name}?`),
+      element("h3", {}, `Why ${nameOf(place)}?`),
       button("×", () => setFields({ why: "" }), { className: "remove", ariaLabel: "Close the reasons" })),
     element("p", {}, `It comes next with probability ${percent(reply.probability)}. The table has that probability with one stay left out.`),
     element("table", {}, row("th", headings), rows.map((cells) => row("td", cells))),

@@ -1,11 +1,11 @@
 // Turns the page's state into requests, as `predict` would read the same trip from a table.
 
 import { Refusal, post } from "../server.js";
-import { titleOf } from "./fields.js";
+import { isShared, titleOf } from "./fields.js";
 
 export function tripOf(state, inputs) {
   const record = (cells, columns) => Object.fromEntries(columns
-    .map(({ name }) => [name, cells.get(name) || state.shared.get(name)])
+    .map((column) => [column.name, cells.get(column.name) || (isShared(column) && state.shared.get(column.name))])
     .filter(([, value]) => value));
   const stay = ({ id, cells }) => ({ [inputs.item]: id, ...record(cells, inputs.columns) });
   return {
@@ -39,7 +39,9 @@ export async function askAbout(path, state, inputs, fields, signal) {
 function inPagesWords({ field, message }, inputs) {
   const [, list, index, name] = field.match(/^(stays|history|next)\.(?:(\d+)\.)?(.+)/) ?? [];
   const column = inputs.columns.find((column) => column.name === name);
-  if (!column) return message.includes(field) ? message : `${field}: ${message}`;
   const stay = { stays: `Stay ${Number(index) + 1}`, history: `Earlier stay ${Number(index) + 1}`, next: "The next stop" };
+  if (name === inputs.item) return `${stay[list]} has an id that means "no place". Remove it.`;
+  if (field === "where") return "The place to keep to is not known. Choose another.";
+  if (!column) return message.includes(field) ? message : `${field}: ${message}`;
   return `${stay[list]}: ${message.replace(field, titleOf(column).toLowerCase())}.`;
 }

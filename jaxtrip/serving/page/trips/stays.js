@@ -26,8 +26,8 @@ function stayRow(state, inputs, list, index, owner) {
   const cellsOf = (state) => state[list][index].cells;
   return element("li", { className: "box" },
     element("div", { className: "title" },
-      element("strong", {}, nameOf(place)),
-      element("small", {}, place.isUnknown ? "unknown to the model" : subtitleOf(place)),
+      element("p", {}, element("strong", {}, nameOf(place)), " ",
+        element("small", {}, place.isUnknown ? "unknown to the model" : subtitleOf(place))),
       button("×", () => removeStay(list, index), { className: "remove", ariaLabel: `Remove ${nameOf(place)}` })),
     fields(inputs.columns.filter(isTiming), state, cellsOf, owner),
     foldedFields("Details", inputs.columns.filter((column) => !isTiming(column)), state, cellsOf, owner));

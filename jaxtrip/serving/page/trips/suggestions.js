@@ -18,7 +18,7 @@ export async function loadSuggestions(state, inputs, drawMap, signal) {
     ? await askAbout("v1/next", state, inputs, { k, ...rules }, signal)
     : { recommendations: await findPlaces({ k, where: rules.where }, signal), unknown: {}, ignored: [] };
   const places = remember(reply.recommendations);
-  drawMap({ route, suggestions: places });
+  drawMap({ route: route.map((place, n) => ({ ...place, number: state.stays.indexOf(stays[n]) + 1 })), suggestions: places });
 
   const title = route.length ? `After ${nameOf(route.at(-1))}` : isAsked ? "Where the next trip begins" : "Popular places to start";
   return [

@@ -2,11 +2,11 @@
 
 import { setFields } from "../address.js";
 import { checkbox, element, note } from "../dom.js";
-import { fields, foldedFields, isTiming } from "./fields.js";
+import { fields, foldedFields, isShared, isTiming } from "./fields.js";
 
 export function whenAndWho(state, inputs) {
   const ofNext = inputs.columns.filter((column) => column.of_next);
-  const ofTrip = inputs.columns.filter((column) => !isTiming(column) && column.kind !== "region");
+  const ofTrip = inputs.columns.filter(isShared);
   const last = element("input", { checked: state.last, onchange: () => setFields({ last: last.checked }) });
   const next = (state) => state.next;
   const isWide = matchMedia("(min-width: 56rem)").matches; // Otherwise it stands before the suggestions.
