@@ -78,7 +78,7 @@ def test_from_a_table_to_production(reader, capsys):
     answers, deadline = [firsts(before)], time.monotonic() + 200
     while reader.curl(health)["models"][0]["name"] != "week2" and time.monotonic() < deadline:
         answers.append(firsts(reader.curl(ask)))  # None may fail on the way.
-        time.sleep(0.1)
+        time.sleep(0.5)
     assert answers[0] == ["Avignon", "Nice"]
     assert firsts(reader.curl(ask)) == ["Annecy", "Nice"]
     counted = f'jaxtrip_requests_total{{route="/v1/next",status="200"}} {len(answers) + 1}.0'

@@ -116,6 +116,8 @@ def main() -> None:
             folder = Path(scratch)
             # Apart, since on Linux a command's peak memory begins at that of this process.
             for job in in_fresh_process(jobs.prepare, name, folder):
+                if FLAGS.features and job.name not in FLAGS.features and not job.makes:
+                    continue
                 for interface in FLAGS.interfaces:
                     if interface == "command":
                         figures = time_command(job, folder, states)
@@ -140,5 +142,6 @@ if __name__ == "__main__":
         "interfaces", "command,python,http", "Those to time. HTTP needs one of the others."
     )
     flags.register_validator("interfaces", {"command", "python", "http"}.issuperset, "is unknown")
+    flags.DEFINE_list("features", [], "Only these jobs, such as predict, and those that train.")
     flags.DEFINE_bool("warm", True, "Also run each command and call a second time.")
     command_line.run(main)
