@@ -65,12 +65,13 @@ class _Messages:
             # On a full disk, the save that fails next gives the better message.
             with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:
                 file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
-        self.show(level, text)
+        if level >= self.logger.level:
+            self.show(level, text, self.prints(level))
 
-    def show(self, level: int, text: str) -> None:
-        """Shows a message at once, and keeps it out of any file."""
+    def show(self, level: int, text: str, prints: bool) -> None:
+        """Shows a message at once, on stderr or else by `logging`, and keeps it out of any file."""
         self.last_shown = time.monotonic()
-        if self.prints(level):
+        if prints:
             tqdm.write(text, file=sys.stderr)
         else:
             self.logger.log(level, "%s", text)
@@ -120,6 +121,8 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         self._started, self._ended = time.monotonic(), threading.Event()
         self._history: list[tuple[float, int]] = []
         self._watcher: threading.Thread | None = None
+        # As it is now, so that a part of the work that is `warnings_only` is not silent for long.
+        self._prints = log.prints(logging.INFO)
 
     def __enter__(self) -> "Progress":
         if not self._under_way and log.logger.level <= logging.INFO:
@@ -161,14 +164,14 @@ class Progress(contextlib.AbstractContextManager["Progress"]):
         return f"{self._task}: {share:.0%}{bar}{self._time_left()}"
 
     def _watch(self) -> None:
-        has_bar, bar = sys.stderr.isatty() and log.prints(logging.INFO), None
+        has_bar, bar = sys.stderr.isatty() and self._prints, None
         while not self._ended.wait(0.5):
             latest = [self, *self._under_way][-1]
             if has_bar:
                 bar = tqdm(bar_format="{desc}", leave=False) if bar is None else bar
                 bar.set_description_str(latest._status(self._started, bar_width=30))
             elif time.monotonic() - max(log.last_shown, self._started) > _SILENT_SECONDS:
-                log.show(logging.INFO, latest._status(self._started, bar_width=0))
+                log.show(logging.INFO, latest._status(self._started, bar_width=0), self._prints)
         if bar is not None:
             bar.close()
 

@@ -18,13 +18,12 @@ from jaxtrip.hotels.workdir import FittedRun
 def details_of(events: Events, inventory: Inventory) -> dict[str, np.ndarray]:
     """What a fit reads of each event beyond its `Trace`, but for lists and further columns."""
     frame = events.frame
-    details = {name: frame[name].to_numpy(np.float32) for name in frame.filter(["dwell", "weight"])}
+    details: dict[str, np.ndarray] = {"action": events.actions.astype(np.int8)}
+    details |= {n: frame[n].to_numpy(np.float32) for n in ("dwell", "weight") if n in frame}
     if "market" in frame:
         codes = inventory.markets.encode(frame["market"])
         details["market"] = codes.astype(np.min_scalar_type(len(inventory.markets)))
-    return {str(name): cells for name, cells in details.items()} | {
-        "action": events.actions.astype(np.int8)
-    }
+    return details
 
 
 def keeps_order(fitted: FittedRun) -> bool:

@@ -1,7 +1,7 @@
 import time
 
 from jaxtrip.core import progress
-from jaxtrip.core.progress import Progress, log_to_file, phase
+from jaxtrip.core.progress import Progress, log_to_file, phase, warnings_only
 
 
 def test_the_time_left_does_not_count_the_slow_start(monkeypatch, capsys):
@@ -17,7 +17,7 @@ def test_the_time_left_does_not_count_the_slow_start(monkeypatch, capsys):
 def test_the_innermost_silent_phase_speaks_but_not_in_the_log_file(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
     said, deadline = "", time.monotonic() + 60
-    with log_to_file(tmp_path / "log"), phase("outer"), phase("inner"):
+    with log_to_file(tmp_path / "log"), phase("outer"), warnings_only(), phase("inner"):
         while "inner, " not in said and time.monotonic() < deadline:
             time.sleep(0.05)
             said += capsys.readouterr().err

@@ -51,13 +51,14 @@ class CityDirectory:
     def describe(self, city: str) -> dict[str, Any]:
         """The fields of a `City`."""
         name, label = self._names.get(city), self._labels.get(city)
-        fields = {"id": city, "name": name, "country": self._countries.get(city)}
-        point = dict(zip(COORDINATES, self._point_of.get(city, ()), strict=False))
-        return (
-            fields
-            | point
-            | {"label": None if label == name else label, "about": self._about.get(city)}
-        )
+        return {
+            "id": city,
+            "name": name,
+            "country": self._countries.get(city),
+            "label": None if label == name else label,
+            "about": self._about.get(city),
+            **dict(zip(COORDINATES, self._point_of.get(city, ()), strict=False)),
+        }
 
     def search(self, query: str, k: int, where: Sequence[str]) -> list[str]:
         """The best k matches that meet the conditions, or without a query the most visited."""

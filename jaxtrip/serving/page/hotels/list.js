@@ -9,6 +9,7 @@ import { hotelsIn, hotelsOf, rulesOf } from "./catalogue.js";
 
 const SHOWN = 9, CANDIDATES = 60, EVENTS = 200;
 const NONE_KNOWN = "No hotels known here.";
+const INVITATION = "Open or skip a hotel, and the list changes.";
 const BY_TYPE = "This model goes by a traveller's bookings and party, so clicks hardly move its list.";
 /** The last order shown, to say how far a click or a skip has moved each hotel. */
 let before = { question: null, ids: [] };
@@ -41,7 +42,9 @@ export async function loadList(state, stay, models, signal) {
   return [
     heading(market),
     market === undefined && note(`${NONE_KNOWN} The model has no markets, so these are of anywhere.`),
-    hotels.length ? note(order, " ", models.clicks.method === "types" ? BY_TYPE : "Open or skip a hotel, and the list changes.") : found.order && note(whyEmpty(state, found)),
+    hotels.length > 0 && note(order, " ", models.clicks.method === "types" ? BY_TYPE : INVITATION),
+    hotels.length === 0 && found.order && note(whyEmpty(state, found)),
+    rulesOf(state, models.clicks).where.length > 0 && note("Any hotel without a price is left out."),
     found.notes.map((text) => note(text)),
     element("ol", { className: "cards" }, hotels.slice(0, SHOWN).map((hotel, n) =>
       hotelCard(hotel, { showsMarket: !market, climbed: climbed(hotel, n), maySkip: true }))),
