@@ -15,7 +15,7 @@ from jaxtrip.data.io.writing import require_suffix, write_bytes
 from jaxtrip.data.names import read_names
 from jaxtrip.hotels import load as load_hotels
 from jaxtrip.reporting import embedding_map, hotels, trips
-from jaxtrip.reporting.runs import MOST_RUNS, ReportedRun, RunName, Scored, pairs
+from jaxtrip.reporting.runs import MOST_RUNS, ReportedRun, RunName, Scored, cohorts, pairs
 from jaxtrip.reporting.sections import sections
 from jaxtrip.reporting.verdicts import comparisons, verdict_on
 from jaxtrip.trips.workdir import Workdir
@@ -67,13 +67,15 @@ def write_report(
 
 def _render(runs: Sequence[ReportedRun]) -> str:
     scored = {run.name: run.scored for run in runs if isinstance(run.scored, Scored)}
+    for cohort in cohorts(scored):
+        scored |= cohort
     paired = pairs(scored)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
     )
     return templates.get_template("report.html").render(
         runs=runs,
-        verdicts={run.name: verdict_on(run) for run in runs},
+        verdicts={run.name: verdict_on(scored.get(run.name, run.scored)) for run in runs},
         comparisons=comparisons(scored, paired),
         sections=sections(runs, scored, paired),
         map_size=embedding_map.SIZE,

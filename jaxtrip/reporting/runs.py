@@ -117,13 +117,17 @@ class RunPair:
 
 
 def cohorts(runs: Cohort) -> list[Cohort]:
-    """Each run joins the first that it can."""
+    """Each run joins the first that it can, and gets any baseline that only others there have."""
     found: list[Cohort] = []
     for name, scored in runs.items():
         alike = (c for c in found if all(_are_alike(scored, other) for other in c.values()))
         if (cohort := next(alike, None)) is None:
             found.append(cohort := {})
         cohort[name] = scored
+    for cohort in found:
+        baselines = {name: run.ranks[name] for run in cohort.values() for name in run.baselines}
+        for name, run in cohort.items():
+            cohort[name] = dataclasses.replace(run, ranks={**baselines, **run.ranks})
     return found
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from jaxtrip.core.numerics.metrics import reciprocal, summarise
@@ -57,14 +56,8 @@ def _interval(ends: tuple[float, float], form: str) -> str:
     return f"({ends[0]:{form}} to\N{NO-BREAK SPACE}{ends[1]:{form}})"
 
 
-def _baselines(cohort: Cohort) -> dict[str, Scored]:
-    """Best first, each with a run that has it."""
-    having = {name: scored for scored in cohort.values() for name in scored.baselines}
-    return dict(sorted(having.items(), key=lambda x: -np.count_nonzero(x[1].within_k(x[0]))))
-
-
 def _beside_baselines(cohort: Cohort) -> list[Block]:
-    first, baselines = next(iter(cohort.values())), _baselines(cohort)
+    first = next(iter(cohort.values()))
     lines, rows = [], []
 
     def add(line: Line, scored: Scored, scorer: str) -> None:
@@ -77,8 +70,8 @@ def _beside_baselines(cohort: Cohort) -> list[Block]:
         add(Line(str(name), name.colour, name.letter), scored, MODEL)
         if LIVE in scored.ranks:
             add(Line(live := f"{name.letter}, live", name.colour, live), scored, LIVE)
-    for baseline, scored in baselines.items():
-        add(Line(baseline, GREY, baseline), scored, baseline)
+    for baseline in first.baselines:
+        add(Line(baseline, GREY, baseline), first, baseline)
     table = pd.DataFrame(rows, columns=["", f"{first.measure} (95% interval)", first.mrr])
     reading = (
         f"{first.measure} is the share of lists of {first.k} that hold the right answer. MRR is "
@@ -86,7 +79,7 @@ def _beside_baselines(cohort: Cohort) -> list[Block]:
     )
     if any(LIVE in scored.ranks for scored in cohort.values()):
         reading += " Live is told nothing of the stay to predict, such as its dates."
-    meanings = pd.DataFrame({"baseline": baselines.keys()})
+    meanings = pd.DataFrame({"baseline": first.baselines})
     meanings["recommends"] = meanings["baseline"].map(MEANINGS)
     caption = f"{len(first.keys):,} {first.sample}, with 95% intervals."
     return [
@@ -110,9 +103,10 @@ def _notes(cohort: Cohort) -> list[str]:
 
 
 def _by_groups(cohort: Cohort) -> list[Block]:
-    first, (best, having) = next(iter(cohort.values())), next(iter(_baselines(cohort).items()))
+    first = next(iter(cohort.values()))
+    best = first.baselines[0]
     ranks = {Line(str(name), name.colour): scored.within_k() for name, scored in cohort.items()}
-    ranks[Line(f"{best}, the best baseline", GREY)] = having.within_k(best)
+    ranks[Line(f"{best}, the best baseline", GREY)] = first.within_k(best)
     return [
         figures.by_group(caption, first.measure, groups, ranks)
         for caption, groups in first.groups.items()

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxtrip.core.numerics.paired import Difference, clear_sign
-from jaxtrip.reporting.runs import ReportedRun, RunName, RunPair, Scored, cohorts
+from jaxtrip.reporting.runs import RunName, RunPair, Scored, cohorts
 from jaxtrip.trips.evaluation.report import LIVE
 
 
-def verdict_on(run: ReportedRun) -> str:
-    """How often it is right, and whether that beats the best baseline, after the run's name."""
-    if isinstance(scored := run.scored, str):
+def verdict_on(scored: Scored | str) -> str:
+    """How often a run is right, and whether that beats the best baseline, after its name."""
+    if isinstance(scored, str):
         return f"has no scores: {scored}"
     best = scored.baselines[0]
     found = scored.against(best)

@@ -12,7 +12,7 @@ from jaxtrip.data.synthetic.hotel_world import COUNTRIES, STYLES, HotelWorld
 
 _CENTRE, _RADIUS = (38.0, -42.0), 4.0
 """In degrees. It is open sea, so that no real place is meant."""
-_HOTELS_PER_CITY, _SESSIONS, _SEARCHERS, _MENTIONS_PER_HOTEL = 24, 20_000, 6000, 12
+_HOTELS_PER_CITY, _SESSIONS, _SEARCHERS, _MENTIONS_PER_HOTEL = 30, 20_000, 6000, 12
 _SYLLABLES = (
     ("Al", "Bel", "Cor", "Dun", "El", "Fal", "Gar", "Hol", "Ist", "Lun", "Mar", "Nor", "Os", "Pel"),
     ("a", "en", "i", "o", "ar", "el", "u", "in", "es", "or"),
@@ -52,12 +52,13 @@ def make_island() -> Island:
     places = _places(rng, ring, bookings.groupby("city_id")["hotel_country"].first())
     markets = places["name"] + ", " + places["hotel_country"]
     world = HotelWorld(len(places), _HOTELS_PER_CITY, _SESSIONS, market_names=tuple(markets))
+    hotels = world.catalog[world.catalog["item_id"].isin(world.clicks["item_id"])]
     return Island(
         bookings,
         places,
-        _catalog(rng, world.catalog, places),
+        _catalog(rng, hotels, places),
         world.clicks,
-        _mentions(rng, world.catalog),
+        _mentions(rng, hotels),
         _searches(rng, markets, places["hotel_country"]),
     )
 
@@ -83,9 +84,7 @@ def _catalog(rng: np.random.Generator, hotels: pd.DataFrame, places: pd.DataFram
     city, axes = hotels["market"].cat.codes.to_numpy(), ["latitude", "longitude"]
     offsets = hotels[axes] - hotels[axes].groupby(city).transform("mean")
     points = (offsets + places[axes].to_numpy()[city]).round(5)
-    names = np.concatenate(
-        [_names(rng, _HOTEL_WORDS, " ")[:_HOTELS_PER_CITY] for _ in places.index]
-    )
+    names = np.concatenate([_names(rng, _HOTEL_WORDS, " ")[:count] for count in np.bincount(city)])
     return (
         hotels.drop(columns=["style", *axes])
         .join(points)
